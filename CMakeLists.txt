@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.24)
+project(shapeprop VERSION 0.1.0 LANGUAGES CXX)
+
+option(SHAPEPROP_PYTHON "Build the Python binding" ON)
+option(SHAPEPROP_TESTS "Define the 'tests' target" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  # -O2 runs as fast here as Release's -O3, and compiles faster.
+  add_compile_options(-O2 -DNDEBUG)
+endif()
+add_compile_options(-Wall -Wextra -Wno-maybe-uninitialized -fno-semantic-interposition -fvisibility-inlines-hidden)
+include_directories(${PROJECT_SOURCE_DIR})
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+find_package(Python REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module)
+find_package(Libtorch REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+
+# Each layer is an object library, so that it sees only the dependencies that it may use.
+function(shapeprop_layer name)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_library(${name} OBJECT ${sources})
+endfunction()
+
+shapeprop_layer(core csrc/expr/*.cpp csrc/shape/*.cpp csrc/shape/kernels/*.cpp)
+target_link_libraries(core PRIVATE nlohmann_json::nlohmann_json)
+
+shapeprop_layer(aten_rules passes/rules/*.cpp)
+
+# One library, so that every way in shares one SymbolMap. It links no Python.
+add_library(shapeprop SHARED)
+target_link_libraries(shapeprop PRIVATE core aten_rules)
+
+if(SHAPEPROP_TESTS)
+  enable_testing()
+  add_subdirectory(test EXCLUDE_FROM_ALL)
+endif()

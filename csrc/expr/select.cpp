@@ -1,0 +1,53 @@
+// Conditional values as plain arithmetic, so that they can be printed as dims.
+
+#include "csrc/expr/pool.h"
+
+namespace shapeprop {
+namespace {
+
+/// Replaces each `x//c` by `(x - 1)//c`, which is the same unless `c` divides `x`. It turns
+/// "pad to a multiple if there is a remainder" into one rounding.
+Expr roundedUp(Expr expr) {
+  if (expr.isConstant() || expr.isSymbol()) return expr;
+  const Node& node = *expr.node();
+  if (node.isDivisionByConstant()) return floorDiv(node.operands[0] - 1, node.operands[1]);
+  return rebuild(node, roundedUp);
+}
+
+}  // namespace
+
+Expr indicator(const Cond& condition) {
+  using Kind = Cond::Kind;
+  switch (condition.kind()) {
+    case Kind::True:
+    case Kind::False:
+      return condition.isTrue() ? 1 : 0;
+    case Kind::NonNegative:
+      return min(1, max(0, condition.expr() + 1));
+    case Kind::NonZero:
+      return min(1, abs(condition.expr()));
+    case Kind::Zero:
+      return 1 - min(1, abs(condition.expr()));
+    case Kind::All:
+    case Kind::Any:
+      break;
+  }
+  Expr result = condition.kind() == Kind::All ? 1 : 0;
+  for (const Cond& part : condition.parts()) {
+    result =
+        condition.kind() == Kind::All ? min(result, indicator(part)) : max(result, indicator(part));
+  }
+  return result;
+}
+
+Expr select(const Cond& condition, Expr a, Expr b) {
+  const Cond holds = condition.simplified();
+  if (holds.isDecided() || a == b) return holds.isFalse() ? b : a;
+  const Cond fails = !holds;
+  for (const Expr candidate : {a, b, min(a, b), max(a, b), roundedUp(a), roundedUp(b)}) {
+    if (implies(holds, eq(candidate, a)) && implies(fails, eq(candidate, b))) return candidate;
+  }
+  return b + indicator(holds) * (a - b);
+}
+
+}  // namespace shapeprop

@@ -1,0 +1,180 @@
+#include "csrc/shape/branch.h"
+
+#include <algorithm>
+
+#include "csrc/shape/merge.h"
+#include "csrc/shape/symbol_map.h"
+
+namespace shapeprop {
+namespace {
+
+constexpr int kMaxComparisons = 16;
+
+int countComparisons(const Cond& condition) {
+  int count = 0;
+  condition.allExprs([&](Expr) { return ++count > 0; });
+  return count;
+}
+
+class BranchMerger : public Merger {
+ public:
+  BranchMerger(Cond condition, const Outcome& whenTrue, const Outcome& whenFalse, int mark)
+      : condition_(std::move(condition)), whenTrue_(whenTrue), whenFalse_(whenFalse), mark_(mark) {}
+
+ protected:
+  Expr integers(Expr a, Expr b) override {
+    if (a == b) return a;
+    const auto known = std::ranges::find(joined_, std::pair(a, b), &Joined::first);
+    if (known != joined_.end()) return known->second;
+    return joined_.emplace_back(std::pair(a, b), join(a.simplified(), b.simplified())).second;
+  }
+
+  Cond truths(const Cond& a, const Cond& b) override {
+    if (a == b) return a;
+    if (countComparisons(condition_) + countComparisons(a) + countComparisons(b) >
+        kMaxComparisons) {
+      return freshBool();
+    }
+    if (a.isDecided()) return a.isTrue() ? condition_ || b : !condition_ && b;
+    if (b.isDecided()) return b.isTrue() ? !condition_ || a : condition_ && a;
+    return (condition_ && a) || (!condition_ && b);
+  }
+
+ private:
+  using Joined = std::pair<std::pair<Expr, Expr>, Expr>;
+
+  /// Whether it has a value whichever way the branch goes.
+  bool isTotal(Expr expr) const { return expr.predates(mark_) && !expr.hasSymbolicDivisor(); }
+
+  Expr join(Expr a, Expr b) const {
+    try {
+      if (b.predates(mark_) && implies(whenTrue_.knowledge, eq(a, b))) return b;
+      if (a.predates(mark_) && implies(whenFalse_.knowledge, eq(a, b))) return a;
+      const auto fromInputs = [&](Expr expr) {
+        return expr.dependsOnlyOnInputs() && isTotal(expr);
+      };
+      if (isTotal(a) && isTotal(b) && condition_.allExprs(fromInputs)) {
+        return select(condition_, a, b);
+      }
+      const Range range =
+          boundsUnder(whenTrue_.knowledge, a).hull(boundsUnder(whenFalse_.knowledge, b));
+      const Expr limitA = limitOf(a);
+      const Expr limitB = limitOf(b);
+      if (!range.hasLo() || !isTotal(limitA) || !isTotal(limitB)) return freshInt(range);
+      const Expr limit = max(limitA, limitB);
+      return limit.isConstant() ? freshInt(range) : freshSize(limit, range.lo);
+    } catch (const Overflow&) {
+      return freshInt(a.bounds().hull(b.bounds()));
+    }
+  }
+
+  Expr limitOf(Expr expr) const {
+    while (!expr.predates(mark_) && expr.isSymbol() && expr.node()->symbol.limit) {
+      expr = expr.node()->symbol.limit.value_or(expr);
+    }
+    return expr;
+  }
+
+  Cond condition_;
+  const Outcome& whenTrue_;
+  const Outcome& whenFalse_;
+  int mark_;
+  std::vector<Joined> joined_;
+};
+
+void requireOrFail(const Constraint& constraint, const std::string& failure) {
+  demand(SymbolMap::instance().require(constraint), failure);
+}
+
+/// Continues as if only `survivor`'s side existed.
+Facts continueWith(const Cond& condition, const Outcome& survivor, const Outcome& failed) {
+  requireOrFail({condition, failed.failureSite}, failed.failure);
+  if (!survivor.results) throw Contradiction(survivor.failure);
+  for (const Constraint& constraint : survivor.constraints) {
+    requireOrFail(constraint, failed.failure);
+  }
+  for (const auto& [id, fact] : survivor.writes) SymbolMap::instance().heap().set(id, fact);
+  return *survivor.results;
+}
+
+void requireIfTaken(const Cond& skipped, const Outcome& side, const Outcome& other) {
+  for (const Constraint& constraint : side.constraints) {
+    const bool onBothSides = implies(other.knowledge, constraint.condition);
+    requireOrFail(
+        {onBothSides ? constraint.condition : skipped || constraint.condition, constraint.site},
+        "neither side of a branch can run");
+  }
+}
+
+}  // namespace
+
+Range boundsUnder(const Cond& knowledge, Expr expr) {
+  if (expr.isConstant()) return expr.bounds();
+  Pool& pool = *expr.node()->pool;
+  const Range outside = expr.bounds();
+  const Pool::Scope scope(pool);
+  return pool.assume(knowledge) ? expr.bounds() : outside;
+}
+
+Outcome walkAssuming(const Cond& assumption, const std::function<Facts()>& block) {
+  SymbolMap& map = SymbolMap::instance();
+  Heap& heap = map.heap();
+  const Heap::Checkpoint checkpoint = heap.checkpoint();
+  Outcome outcome;
+  {
+    const SymbolMap::Scope scope(map);
+    try {
+      demand(map.pool().assume(assumption), "the branch is never taken");
+      Facts results = block();
+      for (Fact& result : results) result = heap.current(result);
+      outcome.results = std::move(results);
+      outcome.constraints = scope.constraints();
+      outcome.writes = heap.writesSince(checkpoint);
+    } catch (const Contradiction& error) {
+      outcome.failure = error.what();
+      outcome.failureSite = map.site();
+    }
+  }
+  heap.rollBack(checkpoint);
+  outcome.knowledge = assumption;
+  for (const Constraint& constraint : outcome.constraints) {
+    outcome.knowledge = outcome.knowledge && constraint.condition;
+  }
+  return outcome;
+}
+
+Facts walkBranches(const Cond& condition, const std::function<Facts()>& whenTrue,
+                   const std::function<Facts()>& whenFalse) {
+  const Cond holds = condition.simplified();
+  if (holds.isDecided()) return holds.isTrue() ? whenTrue() : whenFalse();
+  SymbolMap& map = SymbolMap::instance();
+  const int mark = map.pool().symbolCount();
+  const Cond fails = !holds;
+  const Outcome first = walkAssuming(holds, whenTrue);
+  const Outcome second = walkAssuming(fails, whenFalse);
+  if (!first.results) return continueWith(fails, second, first);
+  if (!second.results) return continueWith(holds, first, second);
+
+  BranchMerger merger(holds, first, second, mark);
+  Heap& heap = map.heap();
+  Heap::Writes writes = first.writes;
+  writes.insert(second.writes.begin(), second.writes.end());
+  for (auto& [id, merged] : writes) {
+    const Fact before =
+        mapChildren(heap.cell(id), [&](auto& child) { return heap.current(child); });
+    const auto after = [&, key = id](const Outcome& side) {
+      return side.writes.contains(key) ? side.writes.at(key) : before;
+    };
+    merged = merger.merge(after(first), after(second));
+  }
+  Facts results;
+  for (size_t i = 0; i < first.results->size(); ++i) {
+    results.push_back(merger.merge((*first.results)[i], second.results->at(i)));
+  }
+  for (const auto& [id, merged] : writes) heap.set(id, merged);
+  requireIfTaken(fails, first, second);
+  requireIfTaken(holds, second, first);
+  return results;
+}
+
+}  // namespace shapeprop

@@ -1,0 +1,146 @@
+#include "csrc/shape/requirements.h"
+
+#include <algorithm>
+
+#include "csrc/expr/parser.h"
+
+namespace shapeprop {
+namespace {
+
+/// Pruning compares every constraint with all the others.
+constexpr size_t kMaxPruned = 256;
+constexpr int64_t kMaxDistance = 1 << 14;
+constexpr int64_t kMaxTrials = 200000;
+
+/// A pool that knows the domain and nothing that the model demands.
+class DomainPool {
+ public:
+  explicit DomainPool(SymbolMap& map) {
+    for (const Expr input : map.pool().inputs()) copyOf(input);
+  }
+
+  Pool& pool() { return pool_; }
+
+  Cond translate(const Cond& condition) {
+    return condition.map(
+        [&](Expr expr) { return substitute(expr, [&](Expr symbol) { return copyOf(symbol); }); });
+  }
+
+ private:
+  Expr copyOf(Expr symbol) {
+    const Node& node = *symbol.node();
+    node.pool->ensureNamed(node);
+    return pool_.input(node.symbol.name, node.symbol.range);
+  }
+
+  Pool pool_;
+};
+
+class Search {
+ public:
+  Search(SymbolMap& map, const Sizes& wanted) : map_(map), wanted_(wanted) {}
+
+  bool assignFrom(size_t position) {
+    const auto& inputs = map_.pool().inputs();
+    if (position == inputs.size()) return accepts(map_, sizes) != false;
+    const Expr symbol = inputs[position];
+    const std::string& name = symbol.node()->symbol.name;
+    const Range range = symbol.bounds();
+    if (range.isEmpty()) return false;
+    const int64_t target =
+        std::clamp(wanted_.contains(name) ? wanted_.at(name) : 2, range.lo, range.hi);
+    for (int64_t distance = 0; distance <= kMaxDistance && trials_ < kMaxTrials; ++distance) {
+      if (!range.contains(target + distance) && !range.contains(target - distance)) break;
+      for (const int64_t value : {target + distance, target - distance}) {
+        if (range.contains(value) && tryValue(position, value)) return true;
+        if (distance == 0) break;
+      }
+    }
+    sizes.erase(name);
+    return false;
+  }
+
+  Sizes sizes;
+
+ private:
+  bool tryValue(size_t position, int64_t value) {
+    ++trials_;
+    const Expr symbol = map_.pool().inputs()[position];
+    sizes[symbol.node()->symbol.name] = value;
+    const Pool::Scope scope(map_.pool());
+    return accepts(map_, sizes) != false && map_.pool().assume(eq(symbol, value)) &&
+           assignFrom(position + 1);
+  }
+
+  SymbolMap& map_;
+  const Sizes& wanted_;
+  int64_t trials_ = 0;
+};
+
+}  // namespace
+
+Valuation valuationOf(const Sizes& sizes) {
+  return [&sizes](Expr symbol) -> std::optional<int64_t> {
+    const SymbolInfo& info = symbol.node()->symbol;
+    const auto found = sizes.find(info.name);
+    if (info.kind != SymbolKind::Input || found == sizes.end()) return std::nullopt;
+    return found->second;
+  };
+}
+
+std::vector<Requirement> requirementsOf(SymbolMap& map) {
+  DomainPool domain(map);
+  std::vector<Cond> assumptions;
+  for (const Cond& assumption : map.assumptions())
+    assumptions.push_back(domain.translate(assumption));
+  std::vector<Constraint> kept;
+  for (const auto& [condition, site] : map.constraints()) {
+    kept.push_back({domain.translate(condition), site});
+  }
+  const auto followsFromOthers = [&](size_t index) {
+    Cond others;
+    for (const Cond& assumption : assumptions) others = others && assumption;
+    for (size_t i = 0; i < kept.size(); ++i) {
+      if (i != index) others = others && kept[i].condition;
+    }
+    return implies(others, kept[index].condition);
+  };
+  for (size_t i = kept.size() <= kMaxPruned ? kept.size() : 0; i-- > 0;) {
+    if (followsFromOthers(i)) kept.erase(kept.begin() + static_cast<ptrdiff_t>(i));
+  }
+  std::vector<Requirement> requirements;
+  requirements.reserve(kept.size());
+  for (const auto& [condition, site] : kept) requirements.push_back({condition.str(), site});
+  return requirements;
+}
+
+std::optional<bool> accepts(SymbolMap& map, const Sizes& sizes) {
+  const NameResolver resolve = knownSymbols(map.pool());
+  Sizes byName;
+  bool inRange = true;
+  for (const auto& [name, value] : sizes) {
+    const SymbolInfo& symbol = resolve(name).node()->symbol;
+    if (symbol.kind != SymbolKind::Input) throw UsageError("'" + name + "' is not an input size");
+    inRange &= symbol.range.contains(value);
+    byName[symbol.name] = value;
+  }
+  const Valuation valuation = valuationOf(byName);
+  bool open = !map.isComplete();
+  const auto fails = [&](const Cond& condition) {
+    const auto holds = evaluate(condition, valuation);
+    open |= !holds;
+    return holds == false;
+  };
+  if (!inRange || std::ranges::any_of(map.assumptions(), fails) ||
+      std::ranges::any_of(map.constraints(), fails, &Constraint::condition)) {
+    return false;
+  }
+  return open ? std::nullopt : std::optional(true);
+}
+
+std::optional<Sizes> sizesNear(SymbolMap& map, const Sizes& wanted) {
+  Search search(map, wanted);
+  return search.assignFrom(0) ? std::optional(search.sizes) : std::nullopt;
+}
+
+}  // namespace shapeprop

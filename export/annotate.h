@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "csrc/shape/constraint.h"
+#include "csrc/shape/domain.h"
+#include "csrc/shape/fact.h"
+
+/// The ONNX side. Models pass as serialized `ModelProto`s, so that no caller needs our protobuf.
+namespace shapeprop::onnx_side {
+
+struct AnnotateOptions {
+  /// Specs that replace declared input shapes, in order or by name: "image:f32[B,3,H,W]".
+  std::vector<std::string> inputs;
+  Domain domain;
+};
+
+/// What the TorchScript analysis hands over. Facts of values come through the `SymbolMap`.
+struct ExportFacts {
+  /// For each graph output, in order. Unknown where the JIT pass proved nothing.
+  Facts outputs;
+  /// The names that the user gave output dims: output name, axis, dim name.
+  std::map<std::string, std::map<int64_t, std::string>> outputDimNames;
+  /// Written to `metadata_props`.
+  std::map<std::string, std::string> metadata;
+  bool simplify = true;
+};
+
+/// A value whose ONNX form provably differs from the TorchScript value that it stands for.
+struct Disagreement {
+  std::string value;
+  std::string expected;
+  std::string found;
+};
+
+struct Annotated {
+  std::string model;
+  std::vector<std::string> warnings;
+  /// The number of nodes of each operator type that has no rule.
+  std::map<std::string, int> missingRules;
+  /// The number of nodes of each operator type, subgraphs included.
+  std::map<std::string, int> operators;
+};
+
+struct Finished : Annotated {
+  /// The first such value inside the graph, and the first such graph output.
+  std::optional<Disagreement> inside;
+  std::optional<Disagreement> atOutput;
+  /// What the ONNX graph demands of the input sizes, and the TorchScript graph provably does not:
+  /// the mark of a baked example size. `site.file` is the name of the node's first output.
+  std::vector<Constraint> extraConstraints;
+};
+
+/// Writes `value_info` for every value of a model from any producer, in a `SymbolMap` of its own.
+/// Throws `UsageError` for bytes that are no valid model, and `ModelError` if it cannot run.
+Annotated annotate(std::string_view model, const AnnotateOptions& options);
+
+/// The same for a model that was just converted, in the current `SymbolMap`. That map holds the
+/// symbols and constraints of the TorchScript analysis, and facts under ONNX value names: one for
+/// each graph input, and seeds for other values.
+Finished finishExport(std::string_view model, const ExportFacts& facts);
+
+}  // namespace shapeprop::onnx_side

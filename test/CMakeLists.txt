@@ -1,0 +1,15 @@
+find_package(GTest CONFIG REQUIRED)
+add_custom_target(tests)
+
+# One program for each folder.
+function(shapeprop_test folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${folder}_test ${sources})
+  target_compile_options(${folder}_test PRIVATE -O0)
+  target_link_libraries(${folder}_test PRIVATE shapeprop GTest::gtest_main ${ARGN})
+  add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
+  add_dependencies(tests ${folder}_test)
+endfunction()
+
+shapeprop_test(expr)
+shapeprop_test(shape)
