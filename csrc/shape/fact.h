@@ -122,6 +122,8 @@ struct Layout {
   /// The strides of a view that has others.
   std::optional<Dims> strides;
   std::optional<Expr> offset;
+  /// When the storage was made, it had room for just as many elements as this tensor has.
+  bool fillsStorage = false;
 
   /// As `torch.empty` makes it.
   static Layout packed() { return {true, true, std::nullopt, Expr(0)}; }

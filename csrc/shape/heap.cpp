@@ -174,6 +174,25 @@ void Heap::clobber(const Fact& fact) {
   }
 }
 
+std::optional<Expr> Heap::nonzeroCount(ObjectId id) const {
+  const auto noted = std::ranges::find(counts_.rbegin(), counts_.rend(), id, &Count::tensor);
+  if (id == 0 || noted == counts_.rend()) return std::nullopt;
+  const auto reaches = [&](ObjectId written) { return aliasClass(written) == aliasClass(id); };
+  if (std::ranges::any_of(std::span(contentWrites_).subspan(noted->contentWrites), reaches) ||
+      std::ranges::any_of(std::span(structureWrites_).subspan(noted->structureWrites), reaches)) {
+    return std::nullopt;
+  }
+  return noted->count;
+}
+
+void Heap::setNonzeroCount(ObjectId id, Expr count) {
+  counts_.push_back({id, count, contentWrites_.size(), structureWrites_.size()});
+}
+
+void Heap::forgetNonzeroCounts() {
+  for (Count& noted : counts_) noted.tensor = 0;
+}
+
 Heap::Writes Heap::writesSince(const Checkpoint& checkpoint) const {
   Writes writes;
   for (size_t i = checkpoint.log; i < log_.size(); ++i) {
@@ -185,6 +204,7 @@ Heap::Writes Heap::writesSince(const Checkpoint& checkpoint) const {
 }
 
 void Heap::rollBack(const Checkpoint& checkpoint) {
+  counts_.resize(std::min(counts_.size(), checkpoint.counts));
   for (; log_.size() > checkpoint.log; log_.pop_back()) {
     auto& [id, before] = log_.back();
     if (id < checkpoint.firstNewId) cells_[id] = std::move(before);

@@ -66,14 +66,21 @@ class Heap {
     return objects_.find(a) == objects_.find(b);
   }
 
+  /// How many elements of a tensor are not zero, if that was noted and no write has outdated it.
+  std::optional<Expr> nonzeroCount(ObjectId id) const;
+  void setNonzeroCount(ObjectId id, Expr count);
+  /// For the start of a loop, whose later trips may follow writes that have not been seen yet.
+  void forgetNonzeroCounts();
+
   struct Checkpoint {
     size_t log;
     size_t links;
+    size_t counts;
     ObjectId firstNewId;
   };
   using Writes = std::map<ObjectId, Fact>;
 
-  Checkpoint checkpoint() const { return {log_.size(), links_.size(), nextId()}; }
+  Checkpoint checkpoint() const { return {log_.size(), links_.size(), counts_.size(), nextId()}; }
   /// The objects older than the checkpoint that changed after it, as they are now.
   Writes writesSince(const Checkpoint& checkpoint) const;
   /// Undoes those changes. Aliasing is never forgotten.
@@ -82,6 +89,15 @@ class Heap {
   bool linkedOldObjectsSince(const Checkpoint& checkpoint) const;
 
  private:
+  struct Count {
+    /// 0 once it is forgotten.
+    ObjectId tensor;
+    Expr count;
+    /// How many writes of each kind came before it.
+    size_t contentWrites;
+    size_t structureWrites;
+  };
+
   Fact forgotten(const Fact& fact);
   void unite(Partition& partition, ObjectId a, ObjectId b);
 
@@ -95,6 +111,7 @@ class Heap {
   std::vector<ObjectId> links_;
   std::vector<ObjectId> contentWrites_;
   std::vector<ObjectId> structureWrites_;
+  std::vector<Count> counts_;
   bool everSet_ = false;
 };
 

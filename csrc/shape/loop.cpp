@@ -151,6 +151,7 @@ LoopResult walkLoop(const Loop& loop) {
     while (index < loop.maxUnrolled && runs().isTrue()) step();
   }
   for (bool mayPeel = loop.mayPeel; !runs().isFalse(); mayPeel = false) {
+    SymbolMap::instance().heap().forgetNonzeroCounts();
     Induction induction(loop, index, state.proceed, state.carried);
     induction.solve();
     // A first trip often sets up a state that the others keep, as when it fills an empty cache.

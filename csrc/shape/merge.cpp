@@ -147,6 +147,7 @@ TensorFact Merger::mergeTensors(const TensorFact& a, const TensorFact& b) {
   const auto stable = [&](Expr expr) { return isStable(expr); };
   merged.layout.contiguous = a.layout.contiguous && b.layout.contiguous;
   merged.layout.defaultStrides = a.layout.defaultStrides && b.layout.defaultStrides;
+  merged.layout.fillsStorage = a.layout.fillsStorage && b.layout.fillsStorage;
   if (a.layout.offset && a.layout.offset == b.layout.offset && stable(*a.layout.offset)) {
     merged.layout.offset = a.layout.offset;
   }

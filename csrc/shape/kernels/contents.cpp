@@ -132,6 +132,7 @@ TensorFact permuted(const TensorFact& tensor, const Axes& order) {
   TensorFact result(tensor.dtype, permute(tensor.dims(), order));
   result.extremes = tensor.extremes;
   result.layout.offset = tensor.layout.offset;
+  result.layout.fillsStorage = tensor.layout.fillsStorage;
   if (const auto strides = stridesOf(tensor)) result.layout.strides = permute(*strides, order);
   if (!tensor.contents) return result;
   result.contents = tabulate(result.dims(), [&](const Index& at) {
