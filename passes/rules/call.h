@@ -34,13 +34,19 @@ struct Argument {
 /// argument is not known that well, which leaves the results unknown.
 class Call {
  public:
-  Call(const Signature& signature, std::span<const Fact> arguments, size_t resultCount)
-      : signature_(signature), arguments_(arguments), resultCount_(resultCount) {}
+  Call(const Signature& signature, std::span<const Fact> arguments, size_t resultCount,
+       std::optional<int64_t> unpackedLength = std::nullopt)
+      : signature_(signature),
+        arguments_(arguments),
+        resultCount_(resultCount),
+        unpackedLength_(unpackedLength) {}
 
   const std::string& name() const { return signature_.name; }
   const std::string& overload() const { return signature_.overload; }
   size_t size() const { return arguments_.size(); }
   size_t resultCount() const { return resultCount_; }
+  /// The length that a list result must have, if the next thing that happens is its unpacking.
+  std::optional<int64_t> unpackedLength() const { return unpackedLength_; }
   std::span<const Fact> arguments() const { return arguments_; }
 
   /// None if this overload has no such argument.
@@ -72,6 +78,7 @@ class Call {
   const Signature& signature_;
   std::span<const Fact> arguments_;
   size_t resultCount_;
+  std::optional<int64_t> unpackedLength_;
 };
 
 /// Gives the result, or a tuple of them if the operator has several.
