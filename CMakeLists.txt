@@ -30,13 +30,20 @@ function(shapeprop_layer name)
 endfunction()
 
 shapeprop_layer(core csrc/expr/*.cpp csrc/shape/*.cpp csrc/shape/kernels/*.cpp)
-target_link_libraries(core PRIVATE nlohmann_json::nlohmann_json)
 
 shapeprop_layer(aten_rules passes/rules/*.cpp)
 
+shapeprop_layer(jit_passes passes/*.cpp passes/specialize/*.cpp)
+target_link_libraries(jit_passes PRIVATE Libtorch::torch nlohmann_json::nlohmann_json)
+target_precompile_headers(jit_passes PRIVATE passes/jit.h)
+
 # One library, so that every way in shares one SymbolMap. It links no Python.
 add_library(shapeprop SHARED)
-target_link_libraries(shapeprop PRIVATE core aten_rules)
+target_link_libraries(shapeprop PUBLIC Libtorch::torch PRIVATE jit_passes core aten_rules)
+
+if(SHAPEPROP_PYTHON)
+  add_subdirectory(python/binding)
+endif()
 
 if(SHAPEPROP_TESTS)
   enable_testing()

@@ -83,6 +83,26 @@ Expr divideBySymbolic(Pool& pool, Expr a, Expr b) {
 
 }  // namespace
 
+Polynomial withHalvesCombined(Polynomial sum) {
+  for (size_t i = 0; sum.terms.size() > 1 && i < sum.terms.size(); ++i) {
+    const Term& term = sum.terms[i];
+    const Node* half = term.linearAtom();
+    if (half == nullptr || !half->isDivisionByConstant()) continue;
+    const Expr dividend = half->operands[0];
+    const int64_t divisor = half->operands[1].value();
+    const auto sharesSymbol = [&](const Term& other) {
+      return &other != &term && other.linearAtom() != nullptr &&
+             other.linearAtom()->newest == half->newest;
+    };
+    if (divisor % 2 != 0 || std::ranges::none_of(sum.terms, sharesSymbol)) continue;
+    const Polynomial whole = Polynomial::of(floorDiv(dividend, divisor / 2));
+    const Polynomial otherHalf = Polynomial::of(floorDiv(dividend + divisor / 2, divisor));
+    Polynomial combined = sum.without(term).plus(whole.plus(otherHalf, -1), term.coefficient);
+    if (combined.terms.size() < sum.terms.size()) return withHalvesCombined(std::move(combined));
+  }
+  return sum;
+}
+
 Expr floorDiv(Expr a, Expr b) {
   if (b == 1) return a.simplified();
   return binary(Pool::Operation::FloorDiv, a, b, checked::floorDiv, [](Pool& pool, Expr x, Expr y) {

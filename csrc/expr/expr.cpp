@@ -52,7 +52,7 @@ bool Expr::mentions(Expr symbol) const {
 Expr operator+(Expr a, Expr b) {
   if (a == 0 || b == 0) return (a == 0 ? b : a).simplified();
   return binary(Pool::Operation::Add, a, b, checked::add, [](Pool& pool, Expr x, Expr y) {
-    return pool.make(Polynomial::of(x).plus(Polynomial::of(y)));
+    return pool.make(withHalvesCombined(Polynomial::of(x).plus(Polynomial::of(y))));
   });
 }
 
@@ -60,7 +60,7 @@ Expr operator-(Expr a, Expr b) {
   if (a == b) return 0;
   const auto subtract = [](int64_t x, int64_t y) { return checked::add(x, checked::mul(y, -1)); };
   return binary(Pool::Operation::Subtract, a, b, subtract, [](Pool& pool, Expr x, Expr y) {
-    return pool.make(Polynomial::of(x).plus(Polynomial::of(y), -1));
+    return pool.make(withHalvesCombined(Polynomial::of(x).plus(Polynomial::of(y), -1)));
   });
 }
 

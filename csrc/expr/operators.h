@@ -15,6 +15,9 @@ Expr binary(Pool::Operation operation, Expr a, Expr b, const OnConstants& onCons
   return pool.memoized(operation, a, b, [&] { return onExprs(pool, a, b); });
 }
 
+/// Uses `x//2 + (x + 1)//2 == x` where that shortens the sum: `H + H % 2` is `2*((H + 1)//2)`.
+Polynomial withHalvesCombined(Polynomial sum);
+
 /// Bounds of `a - b`, found without interning it. Unbounded if the difference overflows.
 Range boundsOfDifference(Expr a, Expr b);
 

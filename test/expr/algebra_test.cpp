@@ -24,7 +24,8 @@ TEST_F(Algebra, DivisionLosesTheRemainder) {
   EXPECT_EQ(simplify("H//2*2"), "2*(H//2)");
   EXPECT_EQ(simplify("H - H//2*2"), "H % 2");
   EXPECT_EQ(simplify("H + (7 - H % 7) % 7"), "7*((H + 6)//7)");
-  EXPECT_EQ(simplify("H//2 + (H + 1)//2 - H"), "0");
+  EXPECT_EQ(simplify("H//2 + (H + 1)//2"), "H");
+  EXPECT_EQ(simplify("H//4 + H//4 % 2"), "2*((H + 4)//8)");
 }
 
 TEST_F(Algebra, SymbolicDivisorsCancel) {

@@ -1,0 +1,12 @@
+find_package(pybind11 CONFIG REQUIRED)
+
+function(shapeprop_module name source)
+  Python_add_library(${name} MODULE WITH_SOABI ${source})
+  target_link_libraries(${name} PRIVATE shapeprop pybind11::headers ${ARGN})
+  # Glue gains nothing from the optimiser, and compiles much faster without it.
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/shapeprop)
+endfunction()
+
+shapeprop_module(_native jit_module.cpp Libtorch::python)

@@ -1,0 +1,156 @@
+"""The results of the JIT pass, as Python objects."""
+
+import json
+import operator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from shapeprop import _native
+from shapeprop.errors import UsageError
+from shapeprop.jobs import Assumptions, Model, Ranges, Specs, program_of, request_of
+
+Dim = int | str
+
+
+@dataclass(frozen=True)
+class Value:
+    """What is proved of one value. `dtype` and `shape` are None where unknown, or not a tensor."""
+
+    kind: str
+    dtype: torch.dtype | None
+    shape: tuple[Dim, ...] | None
+    value: Dim | float | bool | None = None
+    name: str | None = None
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> "Value":
+        dtype, shape = entry.get("dtype"), entry.get("shape")
+        return cls(
+            entry["kind"],
+            None if dtype is None else getattr(torch, dtype),
+            None if shape is None else tuple(shape),
+            entry.get("value"),
+            entry.get("name"),
+        )
+
+
+@dataclass(frozen=True)
+class _Located:
+    op: str
+    file: str | None
+    line: int | None
+    module: str
+
+    @property
+    def source(self) -> str | None:
+        """ "model.py:12", or None if the model does not say."""
+        return self.file and f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Constraint(_Located):
+    """A condition on the sizes, and the operator that demands it."""
+
+    condition: str
+
+    def __str__(self) -> str:
+        return self.condition
+
+
+@dataclass(frozen=True)
+class MissingRule(_Located):
+    """An operator whose results are unknown, and where it is first used."""
+
+    count: int
+
+
+class Analysis:
+    """The facts of a model. Each holds for every input in the domain on which the model runs."""
+
+    def __init__(self, native: Any) -> None:
+        self._native = native
+
+    @cached_property
+    def _summary(self) -> dict[str, Any]:
+        summary: dict[str, Any] = json.loads(self._native.json(False))
+        return summary
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [Value.from_json(entry) for entry in self._summary["inputs"]]
+
+    @property
+    def outputs(self) -> list[Value]:
+        """Nested outputs are flattened in order."""
+        return [Value.from_json(entry) for entry in self._summary["outputs"]]
+
+    @property
+    def constraints(self) -> list[Constraint]:
+        return [Constraint(**entry) for entry in self._summary["constraints"]]
+
+    @property
+    def missing_rules(self) -> list[MissingRule]:
+        return [MissingRule(**entry) for entry in self._summary["missing_rules"]]
+
+    @property
+    def symbols(self) -> list[str]:
+        """The names of the input sizes."""
+        return [name for name, entry in self._summary["symbols"].items() if entry["input"]]
+
+    @property
+    def graph(self) -> torch.Graph:
+        """The inlined copy that was analysed. `to_json` names its values."""
+        graph: torch.Graph = self._native.graph
+        return graph
+
+    def accepts(self, /, **sizes: int) -> bool | None:
+        """Whether the model runs at these sizes. None where a missing rule leaves it open."""
+        answer: bool | None = self._native.accepts(_checked(sizes))
+        return answer
+
+    def sizes_near(self, /, **wanted: int) -> dict[str, int] | None:
+        """Sizes that meet the constraints, near the wanted ones. None if the search finds none."""
+        sizes: dict[str, int] | None = self._native.sizes_near(_checked(wanted))
+        return sizes
+
+    def to_json(self) -> str:
+        """The report, with the fact of every value."""
+        report: str = self._native.json(True)
+        return report
+
+
+def _checked(sizes: dict[str, int]) -> dict[str, int]:
+    try:
+        return {
+            name: min(max(operator.index(size), -(2**62)), 2**62) for name, size in sizes.items()
+        }
+    except TypeError as error:
+        raise UsageError(f"a size must be an integer: {error}") from None
+
+
+def analyze(
+    model: Model,
+    inputs: Specs = (),
+    *,
+    method: str = "forward",
+    ranges: Ranges | None = None,
+    assume: Assumptions = (),
+) -> Analysis:
+    """Prove the dtype and the shape of every value, for inputs such as "f32[B,3,H,W]"."""
+    return Analysis(_native.analyze(program_of(model, method), request_of(inputs, ranges, assume)))
+
+
+def propagate_shapes(
+    graph: torch.Graph,
+    inputs: Specs,
+    *,
+    module: torch.jit.ScriptModule | None = None,
+    ranges: Ranges | None = None,
+    assume: Assumptions = (),
+) -> Analysis:
+    """Inline `graph` in place, and write what is proved onto its tensors' types."""
+    request = request_of(inputs, ranges, assume)
+    return Analysis(_native.propagate_shapes(graph, request, None if module is None else module._c))
