@@ -37,9 +37,12 @@ shapeprop_layer(jit_passes passes/*.cpp passes/specialize/*.cpp)
 target_link_libraries(jit_passes PRIVATE Libtorch::torch nlohmann_json::nlohmann_json)
 target_precompile_headers(jit_passes PRIVATE passes/jit.h)
 
+shapeprop_layer(onnx_side export/*.cpp export/rules/*.cpp export/simplify/*.cpp export/proto/*.cpp)
+target_link_libraries(onnx_side PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+
 # One library, so that every way in shares one SymbolMap. It links no Python.
 add_library(shapeprop SHARED)
-target_link_libraries(shapeprop PUBLIC Libtorch::torch PRIVATE jit_passes core aten_rules)
+target_link_libraries(shapeprop PUBLIC Libtorch::torch PRIVATE jit_passes core aten_rules onnx_side)
 
 if(SHAPEPROP_PYTHON)
   add_subdirectory(python/binding)

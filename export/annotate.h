@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,8 @@ struct AnnotateOptions {
   /// Specs that replace declared input shapes, in order or by name: "image:f32[B,3,H,W]".
   std::vector<std::string> inputs;
   Domain domain;
+  /// Also makes the graph leaner, as `finishExport` does.
+  bool simplify = false;
 };
 
 /// What the TorchScript analysis hands over. Facts of values come through the `SymbolMap`.
@@ -43,6 +46,8 @@ struct Annotated {
   std::map<std::string, int> missingRules;
   /// The number of nodes of each operator type, subgraphs included.
   std::map<std::string, int> operators;
+  /// Where the model says that its external data lies, relative to its file. None of it is read.
+  std::set<std::string> externalFiles;
 };
 
 struct Finished : Annotated {
@@ -62,5 +67,8 @@ Annotated annotate(std::string_view model, const AnnotateOptions& options);
 /// symbols and constraints of the TorchScript analysis, and facts under ONNX value names: one for
 /// each graph input, and seeds for other values.
 Finished finishExport(std::string_view model, const ExportFacts& facts);
+
+/// The operators of the default domain that have a rule, sorted.
+std::vector<std::string> operatorsWithRules();
 
 }  // namespace shapeprop::onnx_side

@@ -13,3 +13,4 @@ endfunction()
 
 shapeprop_test(expr)
 shapeprop_test(shape)
+shapeprop_test(export ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)

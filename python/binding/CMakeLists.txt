@@ -10,3 +10,4 @@ function(shapeprop_module name source)
 endfunction()
 
 shapeprop_module(_native jit_module.cpp Libtorch::python)
+shapeprop_module(_onnx_native onnx_module.cpp)

@@ -8,6 +8,7 @@ import torch  # noqa: F401  The native modules link to its libraries.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from shapeprop.analysis import Analysis, Constraint, MissingRule, Value, analyze, propagate_shapes
+from shapeprop.annotation import annotate
 from shapeprop.errors import Error, ModelError, ShapeWarning, UsageError
 
 __all__ = [
@@ -20,5 +21,6 @@ __all__ = [
     "UsageError",
     "Value",
     "analyze",
+    "annotate",
     "propagate_shapes",
 ]

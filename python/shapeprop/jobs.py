@@ -37,12 +37,17 @@ def program_of(model: Model, method: str = "forward") -> Any:
 
 
 def request_of(inputs: Specs, ranges: Ranges | None = None, assume: Assumptions = ()) -> Any:
+    return _native.Request(*encoded_request(inputs, ranges, assume))
+
+
+def encoded_request(
+    inputs: Specs, ranges: Ranges | None, assume: Assumptions
+) -> tuple[list[bytes], Ranges, list[bytes]]:
+    """The three arguments, checked, as the native modules take them."""
     if isinstance(inputs, Mapping):
         inputs = [f"{name}:{spec}" for name, spec in inputs.items()]
     checked = {name: _range(name, ends) for name, ends in (ranges or {}).items()}
-    return _native.Request(
-        _texts(inputs, "an input spec"), checked, _texts(assume, "an assumption")
-    )
+    return _texts(inputs, "an input spec"), checked, _texts(assume, "an assumption")
 
 
 def _texts(texts: str | Iterable[str], what: str) -> list[bytes]:

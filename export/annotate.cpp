@@ -1,0 +1,176 @@
+#include "export/annotate.h"
+
+#include <algorithm>
+#include <format>
+
+#include "export/claims.h"
+#include "export/inputs.h"
+#include "export/proto/model_file.h"
+#include "export/walker.h"
+#include "export/witnesses.h"
+
+namespace shapeprop::onnx_side {
+namespace {
+
+void takeStock(const Model& model, Annotated& result) {
+  result.externalFiles = model.externalFiles;
+  std::map<std::pair<std::string_view, std::string_view>, std::pair<int, int>> counts;
+  forEachNode(model.main(), [&](const GraphNode& node) {
+    auto& [all, missing] = counts[{node.domain, node.op}];
+    ++all;
+    if (node.function == nullptr && findRule(node) == nullptr) ++missing;
+  });
+  for (const auto& [key, count] : counts) {
+    const auto [domain, op] = key;
+    const std::string name = domain.empty() ? std::string(op) : std::format("{}::{}", domain, op);
+    result.operators[name] = count.first;
+    if (count.second > 0) result.missingRules[name] = count.second;
+  }
+  if (model.opset > kNewestOpset) {
+    result.warnings.push_back(
+        std::format("the model uses opset {}, and its operators were taken to work as in opset {}",
+                    model.opset, kNewestOpset));
+  }
+}
+
+/// The input sizes that may vary by now.
+Dims variableInputs() {
+  Dims inputs = SymbolMap::instance().pool().inputs();
+  std::erase_if(inputs, [](Expr input) { return input.constant().has_value(); });
+  return inputs;
+}
+
+void reportPinned(const Dims& inputs, Warnings& warnings) {
+  for (const Expr input : inputs) {
+    if (const auto value = input.constant()) {
+      warnings.push_back(std::format("the ONNX graph runs only if {} is {}, and its shapes say so",
+                                     input.str(), *value));
+    }
+  }
+}
+
+/// Holds the ONNX walk's findings against sizes that meet the TorchScript constraints alone.
+class Referee {
+ public:
+  Referee(std::vector<Constraint> added, bool scriptIsComplete)
+      : added_(std::move(added)), scriptIsComplete_(scriptIsComplete) {}
+
+  std::optional<Disagreement> confirm(const Doubt& doubt) {
+    const bool sameRank = doubt.expected.size() == doubt.found.size();
+    const auto shows = [&](const Valuation& sizes) {
+      const auto holds = [&](const Cond& condition) { return evaluate(condition, sizes) == true; };
+      const auto agree = [&](Expr a, Expr b) { return !differAt(a, b, sizes); };
+      return firstBroken(sizes) == added_.end() && std::ranges::all_of(doubt.path, holds) &&
+             !std::ranges::equal(doubt.expected, doubt.found, agree);
+    };
+    if ((sameRank || !doubt.path.empty()) && witnesses_.find(shows) == nullptr) return std::nullopt;
+    return Disagreement{doubt.value, describe(doubt.expected), describe(doubt.found)};
+  }
+
+  void reportExtraConstraints(Finished& result) {
+    for (auto constraint = added_.cbegin(); constraint != added_.cend(); ++constraint) {
+      // Each was simplified under those before it, so only the first that breaks is to blame.
+      const Sizes* sizes = witnesses_.find([&](const Valuation& valuation) {
+        return evaluate(constraint->condition, valuation) == false &&
+               firstBroken(valuation) == constraint;
+      });
+      if (sizes == nullptr) continue;
+      if (scriptAccepts(valuationOf(*sizes))) {
+        result.extraConstraints.push_back(*constraint);
+      } else {
+        result.warnings.push_back(std::format(
+            "the ONNX graph needs {} ({}), so it fails at {}, where the model may run",
+            constraint->condition.str(), constraint->site.str(), describeSizes(*sizes)));
+      }
+    }
+  }
+
+ private:
+  std::vector<Constraint>::const_iterator firstBroken(const Valuation& sizes) const {
+    return std::ranges::find_if(added_, [&](const Constraint& constraint) {
+      return evaluate(constraint.condition, sizes) == false;
+    });
+  }
+
+  bool scriptAccepts(const Valuation& sizes) const {
+    return scriptIsComplete_ &&
+           std::ranges::all_of(SymbolMap::instance().constraints(), [&](const Constraint& needed) {
+             return evaluate(needed.condition, sizes) == true;
+           });
+  }
+
+  std::vector<Constraint> added_;
+  bool scriptIsComplete_;
+  Witnesses witnesses_;
+};
+
+std::vector<Doubt> seedOutputs(Model& model, const Facts& expected, const Seeds& seeds) {
+  std::vector<Doubt> doubts;
+  const std::vector<ValueId>& outputs = model.main().outputs;
+  // With another number of outputs there is no telling which stands for which.
+  for (size_t i = 0; expected.size() == outputs.size() && i < outputs.size(); ++i) {
+    Value& output = model[outputs[i]];
+    std::optional<Doubt> doubt;
+    output.fact = seeds.combine(output.fact, expected[i], doubt);
+    if (doubt) doubts.push_back({output.name, doubt->expected, doubt->found, {}});
+  }
+  return doubts;
+}
+
+}  // namespace
+
+Annotated annotate(std::string_view bytes, const AnnotateOptions& options) {
+  const SymbolMap::Guard guard;
+  ModelFile file(bytes);
+  Model& model = file.model();
+  Annotated result;
+  const Facts inputs = readInputs(model, options);
+  const Dims variable = variableInputs();
+  Walker(model, nullptr).run(inputs);
+  reportPinned(variable, result.warnings);
+  reserveDeclaredNames(model);
+  adoptOutputNames(model);
+  checkDeclared(model, result.warnings);
+  declareFacts(model, true);
+  takeStock(model, result);
+  result.model = file.serialize({});
+  return result;
+}
+
+Finished finishExport(std::string_view bytes, const ExportFacts& facts) {
+  SymbolMap& map = SymbolMap::instance();
+  const bool scriptIsComplete = map.isComplete();
+  ModelFile file(bytes);
+  Model& model = file.model();
+  Finished result;
+  Seeds seeds;
+  std::vector<Doubt> outputDoubts;
+  std::vector<Constraint> added;
+  Warnings pinned;
+  {
+    const SymbolMap::Scope scope(map);
+    const Dims variable = variableInputs();
+    Walker(model, &seeds).run(adoptInputs(model));
+    outputDoubts = seedOutputs(model, facts.outputs, seeds);
+    added = scope.constraints();
+    reportPinned(variable, pinned);
+    const OutputNames names(model, facts, result.warnings);
+    declareFacts(model, false);
+    names.declare(model);
+  }
+  Referee referee(std::move(added), scriptIsComplete);
+  for (const auto& [id, doubt] : seeds.doubts()) {
+    if (!result.inside) result.inside = referee.confirm(doubt);
+  }
+  for (const Doubt& doubt : outputDoubts) {
+    if (!result.atOutput) result.atOutput = referee.confirm(doubt);
+  }
+  referee.reportExtraConstraints(result);
+  if (result.extraConstraints.empty())
+    std::ranges::move(pinned, std::back_inserter(result.warnings));
+  takeStock(model, result);
+  result.model = file.serialize(facts.metadata);
+  return result;
+}
+
+}  // namespace shapeprop::onnx_side

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <unordered_map>
+
+#include "export/graph.h"
+
+namespace shapeprop::onnx_side {
+
+/// The protobuf messages of one model, less the payload of its large initializers.
+class Messages {
+ public:
+  explicit Messages(std::string_view bytes);
+
+  onnx::ModelProto& root() { return *root_; }
+  bool holdsDataOf(const onnx::TensorProto& tensor) const { return !large_.contains(&tensor); }
+  /// With the payloads put back. It takes the messages apart, so call it once.
+  std::string serialize();
+
+ private:
+  void mergeGraph(std::string_view bytes);
+
+  google::protobuf::Arena arena_;
+  onnx::ModelProto* root_;
+  /// The whole field, tag included, that each large initializer came from.
+  std::unordered_map<const onnx::TensorProto*, std::string_view> large_;
+};
+
+/// Nothing for a map, a sparse tensor or a missing type.
+std::optional<DeclaredType> readType(const onnx::TypeProto& type);
+/// Keeps what `DeclaredType` does not cover, such as denotations.
+void writeType(const DeclaredType& declared, onnx::TypeProto& type);
+
+/// With `withData`, the contents of a small tensor too. Throws `UsageError` if it is malformed.
+TensorFact readTensor(const onnx::TensorProto& tensor, bool withData);
+TensorFact readTensor(const onnx::SparseTensorProto& tensor);
+/// For a tensor whose dims and contents are all constants.
+void writeTensor(const TensorFact& fact, onnx::TensorProto& tensor);
+
+Model readModel(Messages& messages);
+void writeModel(const Model& model);
+
+}  // namespace shapeprop::onnx_side

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "export/graph.h"
+
+namespace shapeprop::onnx_side {
+
+/// A serialized `ModelProto`, opened. Large initializers stay in the caller's bytes, unread, so
+/// those must outlive it. External data is never opened.
+class ModelFile {
+ public:
+  /// Throws `UsageError` for bytes that are no well-formed model.
+  explicit ModelFile(std::string_view bytes);
+  ModelFile(const ModelFile&) = delete;
+  ModelFile& operator=(const ModelFile&) = delete;
+  ~ModelFile();
+
+  Model& model() { return model_; }
+
+  /// The file with the nodes and declared types that `model()` has now. Call it once.
+  std::string serialize(const std::map<std::string, std::string>& metadata);
+
+ private:
+  std::unique_ptr<class Messages> messages_;
+  Model model_;
+};
+
+/// What libonnx's schema infers of a node's outputs: dtypes, and with `shapes` also ranks and
+/// constant dims. Unknown where it has no schema, or fails.
+Facts inferFromSchema(const Model& model, const GraphNode& node, bool shapes);
+
+}  // namespace shapeprop::onnx_side

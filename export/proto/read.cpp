@@ -1,0 +1,259 @@
+// Resolves the names of a model's messages, and rejects a graph that is not well formed.
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <format>
+#include <map>
+
+#include "export/proto/messages.h"
+
+namespace shapeprop::onnx_side {
+namespace {
+
+using google::protobuf::RepeatedPtrField;
+using onnx::AttributeProto;
+using onnx::NodeProto;
+
+/// Of subgraphs and function calls together.
+constexpr int kMaxDepth = 64;
+/// Functions that call each other twice over would otherwise grow without bound.
+constexpr size_t kMaxCalledNodes = 500000;
+
+using Opsets = RepeatedPtrField<onnx::OperatorSetIdProto>;
+
+std::string_view canonical(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
+
+int64_t versionOf(const Opsets& opsets, std::string_view domain) {
+  for (const auto& opset : opsets) {
+    if (canonical(opset.domain()) == domain) return opset.version();
+  }
+  return 0;
+}
+
+/// The names of one graph or function body.
+struct Scope {
+  const Scope* outer = nullptr;
+  const Opsets* opsets = nullptr;
+  /// Inside a function: the attributes of the call, then the function's defaults.
+  const std::vector<Attribute>* arguments = nullptr;
+  int depth = 0;
+  absl::flat_hash_map<std::string_view, ValueId> names;
+
+  std::optional<ValueId> find(std::string_view name) const {
+    const auto found = names.find(name);
+    if (found != names.end()) return found->second;
+    return outer != nullptr ? outer->find(name) : std::nullopt;
+  }
+};
+
+class Reader {
+ public:
+  explicit Reader(Messages& messages) : messages_(messages), root_(messages.root()) {
+    for (onnx::FunctionProto& function : *root_.mutable_functions()) {
+      functions_[{canonical(function.domain()), function.name(), function.overload()}] = &function;
+    }
+  }
+
+  Model read() && {
+    // The first two versions of the format had one opset, and no field for it.
+    if (root_.opset_import().empty() && root_.ir_version() >= 3) {
+      throw UsageError("the model imports no opset");
+    }
+    model_.opset = versionOf(root_.opset_import(), "");
+    Scope outermost;
+    outermost.opsets = &root_.opset_import();
+    readGraph(*root_.mutable_graph(), outermost);
+    return std::move(model_);
+  }
+
+ private:
+  ValueId define(const std::string& name, Scope& scope) {
+    const ValueId id = model_.add(name);
+    if (!scope.names.emplace(name, id).second) {
+      throw UsageError("the value '" + name + "' is defined twice");
+    }
+    return id;
+  }
+
+  void declare(ValueId id, onnx::ValueInfoProto& info) {
+    model_[id].declared = readType(info.type());
+    model_[id].source = &info;
+  }
+
+  void noteExternal(const onnx::TensorProto& tensor) {
+    if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
+    for (const auto& entry : tensor.external_data()) {
+      if (entry.key() == "location") model_.externalFiles.insert(entry.value());
+    }
+  }
+
+  Graph& beginGraph(const Scope& scope) {
+    if (scope.depth > kMaxDepth) {
+      throw UsageError(std::format(
+          "subgraphs and functions are nested more than {} deep, or a function calls itself",
+          kMaxDepth));
+    }
+    Graph& graph = model_.graphs.emplace_back();
+    graph.firstValue = static_cast<ValueId>(model_.values.size());
+    return graph;
+  }
+
+  static ValueId resultNamed(const std::string& name, const Scope& scope) {
+    const ValueId id = scope.find(name).value_or(kAbsent);
+    if (id == kAbsent) throw UsageError("nothing defines the output '" + name + "'");
+    return id;
+  }
+
+  Graph* readGraph(onnx::GraphProto& proto, const Scope& outer) {
+    Scope scope{&outer, outer.opsets, outer.arguments, outer.depth + 1, {}};
+    scope.names.reserve(static_cast<size_t>(proto.node_size()) +
+                        static_cast<size_t>(proto.initializer_size()));
+    Graph& graph = beginGraph(scope);
+    graph.source = &proto;
+    for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
+      declare(graph.inputs.emplace_back(define(input.name(), scope)), input);
+    }
+    const auto initialize = [&](const std::string& name, Fact fact, onnx::TensorProto* source) {
+      const auto known = scope.names.find(name);
+      const bool isInput =
+          known != scope.names.end() && known->second - graph.firstValue < proto.input_size();
+      // Before version 4 every initializer had to be listed as an input.
+      graph.initializers.push_back({isInput ? known->second : define(name, scope), std::move(fact),
+                                    isInput && root_.ir_version() >= 4, source});
+    };
+    for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
+      noteExternal(tensor);
+      initialize(tensor.name(), readTensor(tensor, messages_.holdsDataOf(tensor)), &tensor);
+    }
+    for (const onnx::SparseTensorProto& tensor : proto.sparse_initializer()) {
+      noteExternal(tensor.values());
+      noteExternal(tensor.indices());
+      initialize(tensor.values().name(), readTensor(tensor), nullptr);
+    }
+    readNodes(*proto.mutable_node(), graph, scope);
+    for (onnx::ValueInfoProto& output : *proto.mutable_output()) {
+      const ValueId id = graph.outputs.emplace_back(resultNamed(output.name(), scope));
+      if (id >= graph.firstValue && model_[id].source == nullptr) declare(id, output);
+    }
+    for (onnx::ValueInfoProto& info : *proto.mutable_value_info()) {
+      const auto found = scope.names.find(info.name());
+      if (found != scope.names.end() && model_[found->second].source == nullptr) {
+        declare(found->second, info);
+      }
+    }
+    return &graph;
+  }
+
+  Graph* readCall(onnx::FunctionProto& function, const GraphNode& call, const Scope& caller) {
+    calledNodes_ += static_cast<size_t>(function.node_size()) + 1;
+    if (calledNodes_ > kMaxCalledNodes) {
+      throw UsageError(std::format("its functions expand to over {} nodes", kMaxCalledNodes));
+    }
+    if (std::ssize(call.inputs) > function.input_size() ||
+        std::ssize(call.outputs) > function.output_size()) {
+      throw UsageError("a call of '" + function.name() + "' has too many inputs or outputs");
+    }
+    std::vector<Attribute> arguments = call.attributes;
+    for (AttributeProto& fallback : *function.mutable_attribute_proto()) {
+      arguments.emplace_back().name = fallback.name();
+      arguments.back().source = &fallback;
+    }
+    Scope scope{nullptr, &function.opset_import(), &arguments, caller.depth + 1, {}};
+    Graph& graph = beginGraph(scope);
+    for (size_t i = 0; const std::string& name : function.input()) {
+      if (i < call.inputs.size() && call.inputs[i] != kAbsent) {
+        graph.inputs.push_back(define(name, scope));
+      } else {
+        scope.names.emplace(name, kAbsent);
+      }
+      ++i;
+    }
+    readNodes(*function.mutable_node(), graph, scope);
+    for (const std::string& name : function.output()) {
+      graph.outputs.push_back(resultNamed(name, scope));
+    }
+    return &graph;
+  }
+
+  void readNodes(RepeatedPtrField<NodeProto>& nodes, Graph& graph, Scope& scope) {
+    model_.nodeCount += static_cast<size_t>(nodes.size());
+    graph.nodes.reserve(static_cast<size_t>(nodes.size()));
+    for (NodeProto& proto : nodes) readNode(proto, graph.nodes.emplace_back(), scope);
+    graph.endValue = static_cast<ValueId>(model_.values.size());
+  }
+
+  void readNode(NodeProto& proto, GraphNode& node, Scope& scope) {
+    node.source = &proto;
+    node.op = proto.op_type();
+    node.domain = canonical(proto.domain());
+    node.opset = versionOf(*scope.opsets, node.domain);
+    node.inputs.reserve(static_cast<size_t>(proto.input_size()));
+    for (const std::string& name : proto.input()) {
+      const auto id = name.empty() ? kAbsent : scope.find(name);
+      if (!id) {
+        throw UsageError(
+            std::format("{} reads '{}', which nothing before it defines: the graph is cyclic, "
+                        "unsorted or incomplete",
+                        node.op, name));
+      }
+      node.inputs.push_back(*id);
+    }
+    for (AttributeProto& attribute : *proto.mutable_attribute()) {
+      if (AttributeProto* bound = resolve(attribute, scope)) {
+        node.attributes.push_back(readAttribute(attribute.name(), *bound, scope));
+      }
+    }
+    for (const std::string& name : proto.output()) {
+      node.outputs.push_back(name.empty() ? kAbsent : define(name, scope));
+    }
+    if (const auto found = functions_.find({node.domain, node.op, proto.overload()});
+        found != functions_.end()) {
+      node.function = readCall(*found->second, node, scope);
+    }
+  }
+
+  /// Null for a reference to an attribute that the call leaves out.
+  static AttributeProto* resolve(AttributeProto& attribute, const Scope& scope) {
+    if (attribute.ref_attr_name().empty()) return &attribute;
+    if (scope.arguments == nullptr) {
+      throw UsageError("the attribute '" + attribute.name() +
+                       "' is a reference outside a function");
+    }
+    const auto found =
+        std::ranges::find(*scope.arguments, attribute.ref_attr_name(), &Attribute::name);
+    return found == scope.arguments->end() ? nullptr : found->source;
+  }
+
+  Attribute readAttribute(std::string_view name, AttributeProto& proto, const Scope& scope) {
+    Attribute attribute;
+    attribute.name = name;
+    attribute.source = &proto;
+    attribute.integer = proto.i();
+    attribute.real = proto.f();
+    attribute.text = proto.has_t() ? proto.t().raw_data() : proto.s();
+    attribute.integers = proto.ints();
+    attribute.reals = proto.floats();
+    attribute.textCount = static_cast<size_t>(proto.strings_size());
+    noteExternal(proto.t());
+    for (const onnx::TensorProto& tensor : proto.tensors()) noteExternal(tensor);
+    if (proto.has_t()) attribute.value = readTensor(proto.t(), true);
+    if (proto.has_sparse_tensor()) attribute.value = readTensor(proto.sparse_tensor());
+    if (proto.has_g()) attribute.graph = readGraph(*proto.mutable_g(), scope);
+    if (proto.graphs_size() > 0) model_.hasHiddenReads = true;
+    return attribute;
+  }
+
+  Messages& messages_;
+  onnx::ModelProto& root_;
+  /// By domain, name and overload.
+  std::map<std::array<std::string_view, 3>, onnx::FunctionProto*> functions_;
+  size_t calledNodes_ = 0;
+  Model model_;
+};
+
+}  // namespace
+
+Model readModel(Messages& messages) { return Reader(messages).read(); }
+
+}  // namespace shapeprop::onnx_side

@@ -1,0 +1,117 @@
+// Puts a model's nodes and declared types back into its messages.
+
+#include <unordered_set>
+
+#include "export/proto/messages.h"
+
+namespace shapeprop::onnx_side {
+namespace {
+
+using google::protobuf::RepeatedPtrField;
+using onnx::AttributeProto;
+
+/// Empties a list without clearing its messages, which live on in the arena.
+template <typename Message>
+void detachAll(RepeatedPtrField<Message>& list) {
+  list.UnsafeArenaExtractSubrange(0, list.size(), nullptr);
+}
+
+void writeAttribute(const Attribute& attribute, AttributeProto& proto) {
+  proto.set_name(attribute.name);
+  if (attribute.value.isTensor()) {
+    proto.set_type(AttributeProto::TENSOR);
+    writeTensor(attribute.value.tensor(), *proto.mutable_t());
+  } else if (!attribute.integers.empty()) {
+    proto.set_type(AttributeProto::INTS);
+    proto.mutable_ints()->Add(attribute.integers.begin(), attribute.integers.end());
+  } else {
+    proto.set_type(AttributeProto::INT);
+    proto.set_i(attribute.integer);
+  }
+}
+
+class Writer {
+ public:
+  explicit Writer(const Model& model) : model_(model), isPort_(model.values.size()) {}
+
+  void write(const Graph& graph) {
+    onnx::GraphProto& proto = *graph.source;
+    writePorts(graph.inputs, *proto.mutable_input());
+    writePorts(graph.outputs, *proto.mutable_output());
+    detachAll(*proto.mutable_value_info());
+    for (const Initializer& initializer : graph.initializers) {
+      // An initializer states its own type.
+      if (model_[initializer.value].source != nullptr) writeValueInfo(initializer.value, proto);
+    }
+    for (const GraphNode& node : graph.nodes) {
+      for (const ValueId output : node.outputs) writeValueInfo(output, proto);
+      for (const Attribute& attribute : node.attributes) {
+        if (attribute.graph != nullptr) write(*attribute.graph);
+      }
+    }
+    if (!model_.rewritten) return;
+    detachAll(*proto.mutable_node());
+    for (const GraphNode& node : graph.nodes) writeNode(node, proto);
+    detachAll(*proto.mutable_initializer());
+    for (const Initializer& initializer : graph.initializers) {
+      if (initializer.source == nullptr) continue;
+      initializer.source->set_name(model_[initializer.value].name);
+      proto.mutable_initializer()->UnsafeArenaAddAllocated(initializer.source);
+    }
+  }
+
+ private:
+  void writePorts(const std::vector<ValueId>& ports, RepeatedPtrField<onnx::ValueInfoProto>& list) {
+    for (int position = 0; const ValueId id : ports) {
+      const Value& value = model_[id];
+      onnx::ValueInfoProto& info = list[position++];
+      isPort_[static_cast<size_t>(id)] = true;
+      info.set_name(value.name);
+      if (value.declared) writeType(*value.declared, *info.mutable_type());
+    }
+  }
+
+  void writeValueInfo(ValueId id, onnx::GraphProto& graph) {
+    if (id == kAbsent || isPort_[static_cast<size_t>(id)]) return;
+    const Value& value = model_[id];
+    if (!value.declared && value.source == nullptr) return;
+    onnx::ValueInfoProto& info = *graph.add_value_info();
+    if (value.source != nullptr) info = *value.source;
+    info.set_name(value.name);
+    if (value.declared) writeType(*value.declared, *info.mutable_type());
+  }
+
+  void writeNode(const GraphNode& node, onnx::GraphProto& graph) {
+    if (node.source != nullptr) {
+      graph.mutable_node()->UnsafeArenaAddAllocated(node.source);
+    } else {
+      graph.add_node();
+    }
+    onnx::NodeProto& proto = *graph.mutable_node()->rbegin();
+    if (proto.op_type() != node.op) proto.set_op_type(node.op);
+    proto.clear_input();
+    proto.clear_output();
+    for (const ValueId id : node.inputs) proto.add_input(id == kAbsent ? "" : model_[id].name);
+    for (const ValueId id : node.outputs) proto.add_output(id == kAbsent ? "" : model_[id].name);
+    // Nodes that come from different subgraphs may share a name, which runtimes reject.
+    if (!proto.name().empty() && !nodeNames_.insert(proto.name()).second) proto.clear_name();
+    detachAll(*proto.mutable_attribute());
+    for (const Attribute& attribute : node.attributes) {
+      if (attribute.source != nullptr) {
+        proto.mutable_attribute()->UnsafeArenaAddAllocated(attribute.source);
+      } else {
+        writeAttribute(attribute, *proto.add_attribute());
+      }
+    }
+  }
+
+  const Model& model_;
+  std::vector<bool> isPort_;
+  std::unordered_set<std::string_view> nodeNames_;
+};
+
+}  // namespace
+
+void writeModel(const Model& model) { Writer(model).write(model.main()); }
+
+}  // namespace shapeprop::onnx_side

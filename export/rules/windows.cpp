@@ -1,0 +1,135 @@
+// Convolution and pooling.
+
+#include <algorithm>
+
+#include "csrc/shape/kernels/window.h"
+#include "export/rules/call.h"
+
+namespace shapeprop::onnx_side {
+namespace {
+
+std::vector<Window> windowsOf(const Call& call, const Dims& kernel) {
+  const size_t count = kernel.size();
+  const Axes strides = call.numbers("strides", count, 1);
+  const Axes dilations = call.numbers("dilations", count, 1);
+  const bool padded = call.text("auto_pad", "NOTSET") != "VALID";
+  const Axes pads = padded ? call.numbers("pads", 2 * count, 0) : Axes(2 * count);
+  std::vector<Window> windows;
+  for (size_t i = 0; i < count; ++i) {
+    demand(strides[i] > 0, "the stride must be positive");
+    windows.push_back({kernel[i], strides[i], pads[i], pads[i + count], dilations[i]});
+  }
+  return windows;
+}
+
+bool padsToSame(const Call& call) { return call.text("auto_pad", "").starts_with("SAME"); }
+
+Dims kernelShape(const Call& call) {
+  const Axes kernel = call.numbers("kernel_shape");
+  return {kernel.begin(), kernel.end()};
+}
+
+/// The dims of the input and of the weights, of which either tells the rank.
+std::pair<Dims, Dims> operands(const Call& call, size_t weights) {
+  const size_t rank = call.tensor(weights).shape ? call.dims(weights).size()
+                      : call.has("kernel_shape") ? kernelShape(call).size() + 2
+                                                 : call.dims(0).size();
+  demand(rank >= 3, "a convolution needs a rank of 3 or more");
+  return {call.dims(0, rank), call.dims(weights, rank)};
+}
+
+Dims convolved(const Call& call, size_t weights) {
+  const auto [x, w] = operands(call, weights);
+  unify(x[1], w[1] * call.number("group", 1), "the channels of the input and the weights");
+  Dims result{x[0], w[0]};
+  for (const Window& window : windowsOf(call, subDims(w, 2))) {
+    const Expr size = x[result.size()];
+    result.push_back(padsToSame(call) ? ceilDiv(size, window.stride) : windowCount(size, window));
+  }
+  return result;
+}
+
+Fact convTranspose(const Call& call) {
+  const auto [x, w] = operands(call, 1);
+  unify(x[1], w[0], "the channels of the input and the weights");
+  Dims result{x[0], w[1] * call.number("group", 1)};
+  const size_t count = x.size() - 2;
+  if (const auto given = call.integers("output_shape", call.size())) {
+    demand(given->size() >= count, "the output shape is too short");
+    return call.shaped(asSizes(result + subDims(*given, -static_cast<int64_t>(count))));
+  }
+  const Axes extra = call.numbers("output_padding", count, 0);
+  for (const Window& window : windowsOf(call, subDims(w, 2))) {
+    const Expr size = x[result.size()];
+    const Expr full = transposedSize(size, window, extra[result.size() - 2]);
+    const Expr same = size * window.stride;
+    // ONNX Runtime never pads by less than nothing to reach the size that is specified.
+    result.push_back(!padsToSame(call) ? full : le(same, full).isTrue() ? same : freshSize());
+  }
+  return call.shaped(asSizes(result));
+}
+
+Expr pooledSize(const Call& call, Expr size, const Window& window) {
+  const bool ceilMode = call.flag("ceil_mode");
+  // ONNX Runtime leaves the dilation out of automatic padding, and heeds ceil_mode without any.
+  if (padsToSame(call)) return window.dilation == 1 ? ceilDiv(size, window.stride) : freshSize();
+  if (ceilMode && call.text("auto_pad", "") == "VALID") return freshSize(size);
+  return windowCount(size, window, ceilMode);
+}
+
+Fact pool(const Call& call) {
+  const Dims kernel = kernelShape(call);
+  const Dims x = call.dims(0, kernel.size() + 2);
+  Dims result{x[0], x[1]};
+  for (const Window& window : windowsOf(call, kernel)) {
+    result.push_back(pooledSize(call, x[result.size()], window));
+  }
+  return Fact::tuple({call.shaped(result), TensorFact(DType::Int64, result)});
+}
+
+Fact globalPool(const Call& call) {
+  Dims result = subDims(call.dims(0), 0, 2);
+  result.resize(call.dims(0).size(), 1);
+  return call.shaped(result);
+}
+
+Fact maxUnpool(const Call& call) {
+  if (call.given(2)) return call.shaped(asSizes(call.integers(2)));
+  const Dims kernel = kernelShape(call);
+  const Dims x = call.dims(0, kernel.size() + 2);
+  Dims result{x[0], x[1]};
+  for (const Window& window : windowsOf(call, kernel)) {
+    result.push_back(transposedSize(x[result.size()], window, 0));
+  }
+  return call.shaped(asSizes(result));
+}
+
+Fact col2im(const Call& call) {
+  const Dims x = call.dims(0, 3);
+  const Expr block = product(asSizes(call.integers(2)));
+  demand(gt(block, 0), "the block is empty");
+  return call.shaped(Dims{x[0], floorDiv(x[1], block)} + asSizes(call.integers(1)));
+}
+
+Fact causalConv(const Call& call) {
+  const Dims x = call.dims(0, 3);
+  const Dims state = asSizes({x[0], x[1], call.dims(1, 3)[2] - 1});
+  return Fact::tuple({call.shaped(x), call.shaped(state)});
+}
+
+const Rules rules{
+    {"Conv DeformConv", [](const Call& call) -> Fact { return call.shaped(convolved(call, 1)); }},
+    {"ConvInteger",
+     [](const Call& call) -> Fact { return TensorFact(DType::Int32, convolved(call, 1)); }},
+    {"QLinearConv",
+     [](const Call& call) -> Fact { return TensorFact(call.dtype(7), convolved(call, 3)); }},
+    {"ConvTranspose", convTranspose},
+    {"CausalConvWithState", causalConv},
+    {"AveragePool LpPool MaxPool", pool},
+    {"GlobalAveragePool GlobalLpPool GlobalMaxPool", globalPool},
+    {"MaxUnpool", maxUnpool},
+    {"Col2Im", col2im},
+};
+
+}  // namespace
+}  // namespace shapeprop::onnx_side

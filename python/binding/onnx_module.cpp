@@ -1,0 +1,57 @@
+// shapeprop._onnx_native: the ONNX side, on serialized models.
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "export/annotate.h"
+#include "python/binding/errors.h"
+
+namespace py = pybind11;
+
+namespace shapeprop::onnx_side {
+namespace {
+
+using Ranges = std::map<std::string, std::pair<int64_t, int64_t>>;
+
+Annotated annotateBuffer(const py::buffer& model, std::vector<std::string> inputs,
+                         const Ranges& ranges, std::vector<std::string> assume, bool simplify) {
+  AnnotateOptions options{std::move(inputs), {{}, std::move(assume)}, simplify};
+  for (const auto& [name, ends] : ranges) options.domain.ranges[name] = {ends.first, ends.second};
+  const py::buffer_info bytes = model.request();
+  const py::gil_scoped_release released;
+  return annotate({static_cast<const char*>(bytes.ptr), static_cast<size_t>(bytes.size)}, options);
+}
+
+/// The names in a file need not be valid UTF-8, so Python decodes them.
+template <typename Texts>
+py::list asBytes(const Texts& texts) {
+  py::list list;
+  for (const std::string& text : texts) list.append(py::bytes(text));
+  return list;
+}
+
+void bind(py::module_& module) {
+  // As a buffer it is the new model, which Python then need not copy.
+  py::class_<Annotated>(module, "Annotated", py::buffer_protocol(), py::module_local())
+      .def_buffer([](const Annotated& self) {
+        return py::buffer_info(reinterpret_cast<const uint8_t*>(self.model.data()),
+                               std::ssize(self.model));
+      })
+      .def("warnings", [](const Annotated& self) { return asBytes(self.warnings); })
+      .def("external_files", [](const Annotated& self) { return asBytes(self.externalFiles); })
+      .def("missing_rules", [](const Annotated& self) {
+        py::dict counts;
+        for (const auto& [name, count] : self.missingRules) counts[py::bytes(name)] = count;
+        return counts;
+      });
+  module.def("annotate", &annotateBuffer);
+  module.def("operators_with_rules", &operatorsWithRules);
+}
+
+}  // namespace
+}  // namespace shapeprop::onnx_side
+
+PYBIND11_MODULE(_onnx_native, module) {
+  shapeprop::translateErrors();
+  shapeprop::onnx_side::bind(module);
+}

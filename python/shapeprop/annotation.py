@@ -1,0 +1,131 @@
+"""Exact shapes for an ONNX model from any producer."""
+
+import filecmp
+import mmap
+import os
+import shutil
+import warnings
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import EncodeError
+
+from shapeprop import _onnx_native
+from shapeprop.errors import ShapeWarning, UsageError
+from shapeprop.files import StrPath, replacing
+from shapeprop.jobs import Assumptions, Ranges, Specs, encoded_request
+
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive, such as a PyTorch file: export it to ONNX first",
+    b"version https://git-lfs": "a Git LFS pointer: run 'git lfs pull' to get the model",
+}
+
+
+def annotate(
+    model: onnx.ModelProto,
+    inputs: Specs = (),
+    *,
+    ranges: Ranges | None = None,
+    assume: Assumptions = (),
+    simplify: bool = False,
+) -> onnx.ModelProto:
+    """A copy of `model` in which every value states its proved dtype and shape.
+
+    `inputs` replace the declared shapes, in order or by name. `simplify` also makes the graph
+    leaner, as `export` does.
+    """
+    if not isinstance(model, onnx.ModelProto):
+        raise UsageError(f"expected an onnx.ModelProto, not {type(model).__name__}")
+    try:
+        serialized = model.SerializeToString()
+    except EncodeError:
+        raise UsageError(
+            "the model exceeds 2 GB: save it with external data, and annotate the file"
+        ) from None
+    result = _onnx_native.annotate(serialized, *encoded_request(inputs, ranges, assume), simplify)
+    del serialized
+    _warn(result)
+    annotated = onnx.ModelProto()
+    annotated.ParseFromString(memoryview(result))
+    return annotated
+
+
+def annotate_file(
+    source: StrPath,
+    target: StrPath,
+    inputs: Specs = (),
+    *,
+    ranges: Ranges | None = None,
+    assume: Assumptions = (),
+    simplify: bool = False,
+) -> None:
+    """Annotate a file, which may be its own target.
+
+    External data is not read, unless the target lies in another folder and needs a copy of it.
+    """
+    request = encoded_request(inputs, ranges, assume)
+    with _mapped(Path(source)) as serialized:
+        result = _onnx_native.annotate(serialized, *request, simplify)
+    _warn(result)
+    origin, destination = Path(source).parent.resolve(), Path(target).parent.resolve()
+    locations = map(os.fsdecode, result.external_files())
+    copies = [_plan_copy(name, origin, destination, Path(target).resolve()) for name in locations]
+    with replacing(target) as temporary:
+        temporary.write_bytes(result)
+        for data, copy in filter(None, copies):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(copy) as partial:
+                shutil.copyfile(data, partial)
+
+
+def operators_with_rules() -> list[str]:
+    """The operators of ONNX's default domain that have a shape rule, sorted."""
+    return list(_onnx_native.operators_with_rules())
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    try:
+        if path.exists() and not path.is_file():
+            raise UsageError(f"{path} is not a file")
+        with path.open("rb") as file:
+            start = file.read(32)
+            if not start:
+                raise UsageError(f"{path} is empty")
+            for magic, what in _OTHER_FORMATS.items():
+                if start.startswith(magic):
+                    raise UsageError(f"{path} is {what}")
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def _plan_copy(
+    location: str, origin: Path, destination: Path, target: Path
+) -> tuple[Path, Path] | None:
+    """The file of external data and the copy that the target needs, unless that is in place."""
+    if "\0" in location:
+        raise UsageError(f"the external data {location!r} has no valid name")
+    data, copy = (origin / location).resolve(), (destination / location).resolve()
+    if copy == target:
+        raise UsageError(f"cannot write {target}: the model keeps its weights under that name")
+    if origin == destination:
+        return None
+    if not (data.is_relative_to(origin) and copy.is_relative_to(destination)):
+        raise UsageError(f"the external data '{location}' lies outside the model's folder")
+    if not data.is_file():
+        raise UsageError(f"the external data {data} is missing")
+    if not copy.exists():
+        return data, copy
+    if not filecmp.cmp(data, copy, shallow=False):
+        raise UsageError(f"the model's external data would replace {copy}, which differs from it")
+    return None
+
+
+def _warn(result: Any) -> None:
+    messages = result.warnings()
+    if missing := result.missing_rules():
+        counts = b", ".join(b"%s (%d)" % entry for entry in missing.items())
+        messages.append(b"these operators have no shape rule: " + counts)
+    for message in messages:
+        warnings.warn(message.decode(errors="replace"), ShapeWarning, stacklevel=3)
