@@ -154,10 +154,10 @@ Facts Interpreter::unknownResults(jit::Node* node) {
 Facts Interpreter::evaluateOperator(jit::Node* node, const Facts& arguments) {
   const Operator& op = operators_.find(node);
   if (!node->blocks().empty()) throw Undecidable("an unknown node holds blocks");
-  std::optional<Facts> computed = applyRule(op, arguments, node->outputs().size());
+  std::optional<Facts> computed = applyRule(op, arguments, node);
   Facts results = computed ? *std::move(computed) : unknownResults(node);
   if (!computed && !inDeadCode_) map_.markIncomplete();
-  if (!op.rule) findings_.lackRule(node);
+  if (!op.rule || (op.byMetaKernel && !computed)) findings_.lackRule(node);
   const bool autocast = std::ranges::any_of(autocasts_, std::identity());
   for (size_t i = 0; i < results.size(); ++i) {
     if (op.operands == aten::Operands::Tensors) {

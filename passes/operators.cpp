@@ -3,6 +3,7 @@
 #include "csrc/shape/kernels/broadcast.h"
 #include "csrc/shape/kernels/contents.h"
 #include "passes/aliasing.h"
+#include "passes/meta_fallback.h"
 
 namespace shapeprop {
 namespace {
@@ -93,7 +94,18 @@ Operator describe(const jit::Operator& found) {
       op.rule = aten::findRule(op.operands, op.signature.name, schema.overload_name());
     }
   }
+  if (!op.rule && found.isC10Op()) {
+    op.rule = metaRule(schema);
+    op.byMetaKernel = true;
+  }
   return op;
+}
+
+std::optional<int64_t> unpackedLength(const jit::Node* node) {
+  const jit::Node* next = node->next();
+  const bool unpacked = next->kind() == prim::ListUnpack && next->input()->node() == node &&
+                        node->outputs().size() == 1 && node->output()->uses().size() == 1;
+  return unpacked ? std::optional<int64_t>(next->outputs().size()) : std::nullopt;
 }
 
 /// Appends what decides whether a schema's argument matches. False for a type that is too rich.
@@ -211,11 +223,13 @@ const Operator& OperatorTable::find(const jit::Node* node) {
   return entry->second;
 }
 
-std::optional<Facts> applyRule(const Operator& op, const Facts& arguments, size_t resultCount) {
+std::optional<Facts> applyRule(const Operator& op, const Facts& arguments, const jit::Node* node) {
   if (!op.rule) return std::nullopt;
+  const size_t resultCount = node->outputs().size();
   const size_t count = op.form == Form::Out ? op.signature.arguments.size() : arguments.size();
   try {
-    Fact result = op.rule(aten::Call(op.signature, std::span(arguments).first(count), resultCount));
+    Fact result = op.rule(aten::Call(op.signature, std::span(arguments).first(count), resultCount,
+                                     unpackedLength(node)));
     // A tensor rule may pass an argument's fact on, but the result is an object of its own.
     if (op.operands == Operands::Tensors) result = withoutIdentities(result);
     if (resultCount <= 1) return Facts(resultCount, result);

@@ -15,6 +15,8 @@ struct Operator {
   aten::Operands operands = aten::Operands::Script;
   /// Empty if there is none.
   aten::Rule rule;
+  /// The rule only asks a meta kernel, and so counts as missing where it gives no answer.
+  bool byMetaKernel = false;
   Form form = Form::Functional;
   /// The positions of the arguments that it writes.
   std::vector<size_t> writes;
@@ -40,7 +42,7 @@ class OperatorTable {
 
 /// Applies the operator's rule and its effects on the heap. Empty if the results are unknown; the
 /// caller then makes them from their types and calls `applyEffects`.
-std::optional<Facts> applyRule(const Operator& op, const Facts& arguments, size_t resultCount);
+std::optional<Facts> applyRule(const Operator& op, const Facts& arguments, const jit::Node* node);
 
 /// Links results to the arguments that they alias, and performs the operator's writes.
 /// `ruleRan` is false if `results` only reflect their types.

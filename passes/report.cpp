@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_set>
 
+#include "csrc/shape/kernels/reshape.h"
 #include "csrc/shape/merge.h"
 #include "csrc/shape/requirements.h"
 
@@ -55,6 +56,28 @@ class Writer {
       json["value"] = fact.real().constant() ? Json(*fact.real().constant()) : Json();
     } else if (fact.is(Kind::Str) || fact.is(Kind::Device)) {
       json["value"] = fact.text();
+    }
+    return json;
+  }
+
+  /// Also tells what is known of a tensor's layout and of its extreme elements, unless it is empty.
+  Json output(const Fact& value) {
+    Json json = fact(value);
+    if (!value.isTensor()) return json;
+    const TensorFact& tensor = value.tensor();
+    const auto numbers = [&](const Dims& values) {
+      Json array = Json::array();
+      for (const Expr each : values) array.push_back(number(each.simplified()));
+      return array;
+    };
+    if (const auto& ends = tensor.extremes)
+      json["extremes"] = numbers({ends->least, ends->greatest});
+    if (tensor.layout.contiguous) json["layout"]["contiguous"] = true;
+    if (tensor.layout.fillsStorage) json["layout"]["fills_storage"] = true;
+    if (tensor.layout.offset) json["layout"]["offset"] = number(tensor.layout.offset->simplified());
+    try {
+      if (const auto strides = stridesOf(tensor)) json["layout"]["strides"] = numbers(*strides);
+    } catch (const Overflow&) {  // NOLINT(bugprone-empty-catch): the strides are left out.
     }
     return json;
   }
@@ -123,7 +146,7 @@ std::string Report::json() const {
   for (const auto& [name, fact, given] : inputs) {
     json["inputs"].push_back(with({{"name", name}, {"given", given}}, writer.fact(fact, true)));
   }
-  for (const Fact& output : outputs) json["outputs"].push_back(writer.fact(output));
+  for (const Fact& output : outputs) json["outputs"].push_back(writer.output(output));
   for (const Cond& assumption : map->assumptions()) json["assumptions"].push_back(assumption.str());
   for (const Constraint& constraint : map->constraints()) {
     constraint.condition.allExprs([&](Expr expr) {

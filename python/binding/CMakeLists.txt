@@ -11,3 +11,4 @@ endfunction()
 
 shapeprop_module(_native jit_module.cpp Libtorch::python)
 shapeprop_module(_onnx_native onnx_module.cpp)
+shapeprop_module(_rules rules_module.cpp)

@@ -10,6 +10,7 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 from shapeprop.analysis import Analysis, Constraint, MissingRule, Value, analyze, propagate_shapes
 from shapeprop.annotation import annotate
 from shapeprop.errors import Error, ModelError, ShapeWarning, UsageError
+from shapeprop.rules import register_rule
 
 __all__ = [
     "Analysis",
@@ -23,4 +24,5 @@ __all__ = [
     "analyze",
     "annotate",
     "propagate_shapes",
+    "register_rule",
 ]
