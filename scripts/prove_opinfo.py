@@ -1,0 +1,101 @@
+"""Hold the aten rules against PyTorch's OpInfo database, and print the counts.
+
+scripts/run python scripts/prove_opinfo.py [--verbose] [ENTRY...]
+"""
+
+import argparse
+import multiprocessing
+import sys
+import warnings
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "test" / "python"))
+from rules.opinfo import ENTRIES, judge_entry, judge_errors
+
+# Notes by kind, and counts.
+Findings = tuple[dict[str, list[str]], Counter[str]]
+OTHER_DTYPES = (torch.int64, torch.bool, torch.uint8, torch.complex64, torch.bfloat16)
+OTHER_SAMPLES = 6
+
+
+def prove(name: str, variants: int) -> Findings:
+    entry = ENTRIES[name]
+    floats = list(judge_entry(entry, torch.float32, variants=variants))
+    others = list(
+        judge_entry(entry, torch.float32, limit=OTHER_SAMPLES, variants=variants // 4, strided=True)
+    )
+    for dtype in OTHER_DTYPES:
+        others += judge_entry(entry, dtype, limit=OTHER_SAMPLES, variants=0)
+    errors = list(judge_errors(entry))
+    notes = {
+        "WRONG": [fault for verdict in floats + others for fault in verdict.faults],
+        "inexact": [note for verdict in floats for note in verdict.inexact],
+        "error not found": [message for message, found in errors if not found],
+        "accepted in vain": [note for verdict in floats for note in verdict.accepted_in_vain],
+    }
+    return notes, Counter(
+        entries=int(bool(floats)),
+        exact=int(bool(floats) and not notes["inexact"]),
+        float32_samples=len(floats),
+        other_samples=len(others),
+        runs=sum(verdict.runs for verdict in floats + others),
+        wrong=len(notes["WRONG"]),
+        accepted_in_vain=len(notes["accepted in vain"]),
+        shape_errors=len(errors),
+        shape_errors_found=sum(found for _, found in errors),
+    )
+
+
+class Worker:
+    """Proves in another process, since some kernels crash on sizes that they do not check."""
+
+    def __init__(self) -> None:
+        self._pool = self._start()
+
+    @staticmethod
+    def _start() -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+
+    def prove(self, name: str, variants: int) -> Findings:
+        try:
+            return self._pool.submit(prove, name, variants).result()
+        except BrokenProcessPool:
+            self._pool = self._start()
+            if variants == 0:
+                raise
+        notes, counts = self.prove(name, 0)
+        return notes | {"crashed": ["at other sizes; only its own were checked"]}, counts
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("entries", nargs="*", metavar="ENTRY", help="default: all")
+    parser.add_argument("--variants", type=int, default=8, help="other sizes for each sample")
+    parser.add_argument("--verbose", action="store_true", help="also list what costs precision")
+    options = parser.parse_args()
+    if unknown := set(options.entries) - set(ENTRIES):
+        parser.error(f"no such entries: {sorted(unknown)}")
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+
+    worker, total, inexact = Worker(), Counter[str](), []
+    for name in options.entries or ENTRIES:
+        notes, counts = worker.prove(name, options.variants)
+        total.update(counts)
+        inexact += [name] if notes["inexact"] else []
+        for kind, lines in notes.items():
+            if options.verbose or kind in ("WRONG", "crashed"):
+                for line in lines[:3]:
+                    print(f"{name}: {kind} ({len(lines)}): {line}", flush=True)
+    print("inexact:", *inexact)
+    print(*(f"{key}={count}" for key, count in total.items()))
+    return int(total["wrong"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
