@@ -12,3 +12,12 @@ endfunction()
 shapeprop_module(_native jit_module.cpp Libtorch::python)
 shapeprop_module(_onnx_native onnx_module.cpp)
 shapeprop_module(_rules rules_module.cpp)
+
+# The command of a checkout. An installed package gets its own from pyproject.toml.
+file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/bin/shapeprop
+     CONTENT "#!/bin/sh
+export PYTHONPATH=\"${PROJECT_SOURCE_DIR}/python:${PROJECT_BINARY_DIR}/python\${PYTHONPATH:+:$PYTHONPATH}\"
+exec \"${Python_EXECUTABLE}\" -P -m shapeprop \"$@\"
+"
+     FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
+                      WORLD_EXECUTE)

@@ -25,7 +25,7 @@ def program_of(model: Model, method: str = "forward") -> Any:
     if isinstance(model, str | os.PathLike):
         model = load(model)
     if isinstance(model, torch.jit.ScriptModule):
-        return _native.Program(model._c, method)
+        return _native.Program(model._c, method.encode(errors="replace"))
     if isinstance(model, torch.ScriptMethod):
         return _native.Program(model.owner, model.name)
     if isinstance(model, torch.jit.ScriptFunction | torch.Graph):

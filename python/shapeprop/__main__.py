@@ -1,0 +1,5 @@
+import sys
+
+from shapeprop.cli import main
+
+sys.exit(main())

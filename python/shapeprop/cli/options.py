@@ -1,0 +1,81 @@
+"""The options that the subcommands share."""
+
+import argparse
+import re
+from typing import Any, TypeAlias
+
+import torch
+
+from shapeprop.errors import UsageError
+
+Subparsers: TypeAlias = "argparse._SubParsersAction[Any]"
+
+_RANGE = re.compile(
+    r"(.+?)\s*=\s*\[?\(?\s*(-?\d[\d_]*)\s*(?:\.{2,3}|[:,-])\s*(-?\d[\d_]*)\s*\)?\]?"
+)
+
+
+def add_domain_options(parser: argparse.ArgumentParser) -> None:
+    """--input, --range and --assume. `args.inputs` holds the specs; `domain_of` gives the rest."""
+    parser.add_argument(
+        "-i",
+        "--input",
+        dest="inputs",
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help="one input, such as 'f32[B,3,H,W]' or 'mask:bool[B,T]'; repeat it for each",
+    )
+    parser.add_argument(
+        "--range",
+        dest="ranges",
+        action="append",
+        type=_range,
+        default=[],
+        metavar="NAME=LOW..HIGH",
+        help="the values that a size may take, in place of 1..16777216",
+    )
+    parser.add_argument(
+        "--assume",
+        action="append",
+        default=[],
+        metavar="COND",
+        help="a Python condition that the sizes meet, such as 'H %% 32 == 0'",
+    )
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    """--method and --load-library. Call `load_libraries` before opening the model."""
+    parser.add_argument("--method", default="forward", help="the method (default: forward)")
+    parser.add_argument(
+        "--load-library",
+        dest="libraries",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="a shared library that defines the model's custom operators",
+    )
+
+
+def domain_of(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords `ranges` and `assume` of a job."""
+    ranges: dict[str, tuple[int, int]] = {}
+    for name, ends in args.ranges:
+        if ranges.setdefault(name, ends) != ends:
+            raise UsageError(f"'{name}' is given two ranges")
+    return {"ranges": ranges, "assume": args.assume}
+
+
+def load_libraries(args: argparse.Namespace) -> None:
+    for path in args.libraries:
+        try:
+            torch.ops.load_library(path)
+        except OSError as error:
+            raise UsageError(f"cannot load the library: {error.__cause__ or error}") from error
+
+
+def _range(text: str) -> tuple[str, tuple[int, int]]:
+    match = _RANGE.fullmatch(text.strip())
+    if not match:
+        raise argparse.ArgumentTypeError(f"expected a range such as P=0..4096, not '{text}'")
+    return match[1].encode(errors="replace").decode(), (int(match[2]), int(match[3]))
