@@ -6,6 +6,7 @@
 #include "export/claims.h"
 #include "export/inputs.h"
 #include "export/proto/model_file.h"
+#include "export/simplify/simplify.h"
 #include "export/walker.h"
 #include "export/witnesses.h"
 
@@ -46,6 +47,14 @@ void reportPinned(const Dims& inputs, Warnings& warnings) {
       warnings.push_back(std::format("the ONNX graph runs only if {} is {}, and its shapes say so",
                                      input.str(), *value));
     }
+  }
+}
+
+void rewrite(Model& model, bool thoroughly, Warnings& warnings) {
+  if (thoroughly) simplify(model);
+  if (const int count = inlineBrokenBranches(model)) {
+    warnings.push_back(std::format(
+        "{} If node(s) had a side that cannot run, and were replaced by the other side", count));
   }
 }
 
@@ -131,6 +140,7 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) {
   reserveDeclaredNames(model);
   adoptOutputNames(model);
   checkDeclared(model, result.warnings);
+  rewrite(model, options.simplify, result.warnings);
   declareFacts(model, true);
   takeStock(model, result);
   result.model = file.serialize({});
@@ -154,6 +164,7 @@ Finished finishExport(std::string_view bytes, const ExportFacts& facts) {
     outputDoubts = seedOutputs(model, facts.outputs, seeds);
     added = scope.constraints();
     reportPinned(variable, pinned);
+    rewrite(model, facts.simplify, result.warnings);
     const OutputNames names(model, facts, result.warnings);
     declareFacts(model, false);
     names.declare(model);
