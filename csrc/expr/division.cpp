@@ -126,9 +126,12 @@ Expr ceilDiv(Expr a, Expr b) {
 }
 
 Expr truncDiv(Expr a, Expr b) {
-  if (b.bounds().hi < 0) return truncDiv(-a, -b);
-  if (b.bounds().lo < 0) return truncDiv(a, abs(b)) * max(-1, min(1, b));
-  return floorDiv(max(a, 0), b) - floorDiv(max(-a, 0), b);
+  const auto byMagnitude = [](Expr x, Expr y) {
+    return floorDiv(max(x, 0), y) - floorDiv(max(-x, 0), y);
+  };
+  if (b.bounds().hi < 0) return byMagnitude(-a, -b);
+  if (b.bounds().lo < 0) return byMagnitude(a, abs(b)) * max(-1, min(1, b));
+  return byMagnitude(a, b);
 }
 
 }  // namespace shapeprop

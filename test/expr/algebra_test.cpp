@@ -20,6 +20,16 @@ TEST_F(Algebra, NestedDivisionsCollapse) {
   EXPECT_EQ(simplify("(H - 3)//2 + 1"), "(H - 1)//2");
 }
 
+TEST_F(Algebra, TruncatesByADivisorOfEitherSign) {
+  const Expr a = expr("a");
+  const Expr quotient = truncDiv(a, expr("b"));
+  for (const int64_t x : {-7, 0, 7}) {
+    for (const int64_t y : {-2, -1, 3}) {
+      EXPECT_EQ(evaluate(quotient, [&](Expr symbol) { return symbol == a ? x : y; }), x / y);
+    }
+  }
+}
+
 TEST_F(Algebra, DivisionLosesTheRemainder) {
   EXPECT_EQ(simplify("H//2*2"), "2*(H//2)");
   EXPECT_EQ(simplify("H - H//2*2"), "H % 2");
