@@ -157,7 +157,7 @@ def judge_output(info: onnx.ValueInfoProto, data: Any, sizes: dict[str, int], fr
 
 
 def judge(path: Path, symbolic: bool) -> tuple[str, str]:
-    """ "exact", "inexact" or "wrong", and what was claimed."""
+    """The verdict, and what was claimed."""
     model, sizes, expected = prepare(path, symbolic)
     ranges = {name: (0, 2**24) for name, size in sizes.items() if size == 0}
     try:
@@ -183,6 +183,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="only tests whose name holds one of these")
     parser.add_argument("--every", type=int, default=1, help="only each Nth test")
     parser.add_argument("--verbose", action="store_true", help="also list the inexact ones")
+    parser.add_argument("--least-exact", type=float, default=0, help="fail below this share")
     options = parser.parse_args()
     tests = [p for p in sorted(FOLDER.iterdir()) if any(n in p.name for n in options.names or [""])]
     tests = tests[:: options.every]
@@ -194,7 +195,9 @@ def main() -> int:
     for mode in ("static", "symbolic"):
         tally = " ".join(f"{v}={counts[mode, v]}" for v in ("exact", "inexact", "wrong"))
         print(f"{mode}: {tally} ({counts[mode, 'exact'] / max(len(tests), 1):.1%} of {len(tests)})")
-    return int(not tests or any(verdict == "wrong" for _, verdict in counts))
+    exact = min(counts["static", "exact"], counts["symbolic", "exact"])
+    wrong = any(verdict == "wrong" for _, verdict in counts)
+    return int(not tests or wrong or exact < options.least_exact * len(tests))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 // Operators that compute each element from the elements at the same place.
 
+#include <algorithm>
+
 #include "csrc/shape/kernels/broadcast.h"
 #include "csrc/shape/kernels/contents.h"
 #include "export/rules/call.h"
@@ -22,11 +24,25 @@ DType eitherDType(const TensorFact& a, const TensorFact& b) {
   return a.dtype != DType::Unknown ? a.dtype : b.dtype;
 }
 
+/// Whether it is an integer from data that is scaled so far that it may well wrap round, as in a
+/// hash. The algebra would compute on as if it did not.
+bool mayWrap(const Fact& element) {
+  constexpr int64_t kMaxFactor = int64_t{1} << 24;
+  if (!element.is(Fact::Kind::Int) || element.integer().dependsOnlyOnInputs()) return false;
+  const Range range = element.integer().bounds();
+  if (range.hasLo() && range.hasHi()) return false;
+  const auto atOne = evaluate(element.integer(), [](Expr) { return 1; });
+  return !atOne || !Range{-kMaxFactor, kMaxFactor}.contains(*atOne);
+}
+
 TensorFact combine(BinaryOp op, const TensorFact& a, const TensorFact& b) {
   const DType dtype = eitherDType(a, b);
   TensorFact result(isComparison(op) ? DType::Bool : dtype, std::nullopt);
   if (a.shape && b.shape) result.shape = broadcast(*a.shape, *b.shape);
   if (a.dtype == b.dtype) computeElements(op, a, b, dtype, result);
+  if (op == Multiply && result.contents && std::ranges::any_of(*result.contents, mayWrap)) {
+    return {result.dtype, result.shape};
+  }
   return result;
 }
 
