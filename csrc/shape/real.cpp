@@ -72,7 +72,7 @@ Real Real::convertedTo(DType dtype) const {
   if (exactLimit(dtype) == 0) return {};
   if (dtype == DType::Float64) return *this;
   if (constant_) return Real(static_cast<float>(*constant_));
-  return ratio_ && ratio_->exact ? ofRatio(ratio_->top, ratio_->bottom, dtype) : Real();
+  return ratio_ ? ofRatio(ratio_->top, ratio_->bottom, dtype) : Real();
 }
 
 std::optional<Expr> Real::rounded(Rounding rounding) const {
