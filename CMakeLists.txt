@@ -43,6 +43,9 @@ target_link_libraries(onnx_side PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::li
 # One library, so that every way in shares one SymbolMap. It links no Python.
 add_library(shapeprop SHARED)
 target_link_libraries(shapeprop PUBLIC Libtorch::torch PRIVATE jit_passes core aten_rules onnx_side)
+# A linker with a sysroot does not find our private dependencies through our own search path.
+target_link_options(shapeprop INTERFACE
+                    $<BUILD_INTERFACE:LINKER:-rpath-link,$<TARGET_FILE_DIR:ONNX::onnx>>)
 
 if(SHAPEPROP_PYTHON)
   add_subdirectory(python/binding)

@@ -9,7 +9,7 @@
 namespace shapeprop::onnx_side {
 namespace {
 
-constexpr int64_t kFreeVisits = 200000;
+constexpr int64_t kFreeVisits = 100000;
 constexpr int64_t kVisitsPerNode = 50;
 constexpr int64_t kMaxNamedElements = 8;
 constexpr int64_t kMaxRank = 1024;
@@ -45,12 +45,6 @@ void demandFits(const TensorFact& tensor) {
     overflows |= __builtin_mul_overflow(count, dim.value(), &count);
   }
   demand(!overflows, "the size of the result overflows 64 bits");
-}
-
-/// Whether libonnx's shapes can be relied on. It describes operators of the default domain
-/// otherwise than runtimes run them in places, which is why those have rules.
-bool schemaShapesHold(const GraphNode& node) {
-  return !node.domain.empty() && node.op != "ArrayFeatureExtractor";
 }
 
 }  // namespace
@@ -146,7 +140,8 @@ Fact Walker::apply(GraphNode& node) {
   }
   if (const Rule rule = findRule(node)) return rule(Call(model_, node, *this));
   SymbolMap::instance().markIncomplete();
-  return Fact::tuple(inferFromSchema(model_, node, schemaShapesHold(node)));
+  // In the default domain, libonnx's sizes are not always those that runtimes compute.
+  return Fact::tuple(inferFromSchema(model_, node, !node.domain.empty()));
 }
 
 void Walker::record(ValueId id, Fact fact) {

@@ -85,8 +85,17 @@ def tensors_in(data: Any) -> list[TensorProto]:
         return [data]
     if isinstance(data, onnx.SequenceProto):
         return list(data.tensor_values)
-    return [tensor for field, inner in data.ListFields() if field.name.endswith("_value")
-            for tensor in tensors_in(inner)]
+    return [
+        tensor
+        for field, inner in data.ListFields()
+        if field.name.endswith("_value")
+        for tensor in tensors_in(inner)
+    ]
+
+
+def is_ragged(tensors: list[TensorProto], axis: int) -> bool:
+    """Whether the elements of a sequence differ there, so that no dim can describe them."""
+    return len({tuple(tensor.dims[axis : axis + 1]) for tensor in tensors}) > 1
 
 
 def tensor_type(kind: onnx.TypeProto) -> Any:
@@ -113,16 +122,22 @@ def prepare(path: Path, symbolic: bool) -> tuple[onnx.ModelProto, dict[str, int]
     expected = load_data(path, "output", graph.output)
     operands, sizes = shape_operands(graph), {}
     for info, data in zip(list(graph.input), load_data(path, "input", graph.input), strict=True):
-        if not isinstance(data, TensorProto):
-            continue
-        if info.name in operands:
-            graph.initializer.append(numpy_helper.from_array(numpy_helper.to_array(data), info.name))
+        if info.name in operands and isinstance(data, TensorProto):
+            graph.initializer.append(
+                numpy_helper.from_array(numpy_helper.to_array(data), info.name)
+            )
             graph.input.remove(info)
             continue
-        shape = info.type.tensor_type.shape
+        tensors = tensors_in(data)
+        if len({len(tensor.dims) for tensor in tensors}) != 1:
+            continue
+        shape = tensor_type(info.type).shape
         shape.ClearField("dim")
-        for size in data.dims:
-            if symbolic:
+        shape.SetInParent()
+        for axis, size in enumerate(tensors[0].dims):
+            if is_ragged(tensors, axis):
+                shape.dim.add()
+            elif symbolic:
                 shape.dim.add(dim_param=f"d{len(sizes)}")
                 sizes[f"d{len(sizes)}"] = size
             else:
@@ -146,10 +161,15 @@ def judge_output(info: onnx.ValueInfoProto, data: Any, sizes: dict[str, int], fr
             continue
         if len(kind.shape.dim) != len(tensor.dims):
             return "wrong"
-        for dim, size in zip(kind.shape.dim, tensor.dims, strict=True):
+        for axis, (dim, size) in enumerate(zip(kind.shape.dim, tensor.dims, strict=True)):
+            if not dim.WhichOneof("value") and is_ragged(tensors_in(data), axis):
+                continue
             text = str(dim.dim_value) if dim.HasField("dim_value") else dim.dim_param
             try:
-                if eval(text or "unnamed", {"__builtins__": {}, "Min": min, "Max": max}, sizes) != size:
+                if (
+                    eval(text or "unnamed", {"__builtins__": {}, "Min": min, "Max": max}, sizes)
+                    != size
+                ):
                     return "wrong"
             except NameError:
                 verdict = verdict if free else "inexact"
@@ -167,7 +187,9 @@ def judge(path: Path, symbolic: bool) -> tuple[str, str]:
     except shapeprop.Error as error:
         return "wrong", str(error)
     free = any(node.op_type in DATA_DEPENDENT for node in model.graph.node)
-    verdicts = {judge_output(o, data, sizes, free) for o, data in zip(outputs, expected, strict=True)}
+    verdicts = {
+        judge_output(o, data, sizes, free) for o, data in zip(outputs, expected, strict=True)
+    }
     claims = ", ".join(onnx.helper.printable_value_info(output) for output in outputs)
     return next(v for v in ("wrong", "inexact", "exact") if v in verdicts), claims
 

@@ -118,14 +118,20 @@ Rules::Rules(std::initializer_list<RuleEntry> entries) {
 }
 
 Rule findRule(const GraphNode& node) {
-  if (!node.domain.empty() || node.opset < kOldestOpset) return nullptr;
-  const auto found = registry().find(node.op);
+  // An operator of one input and no attribute has meant the same since the first opset.
+  const bool isPlain = node.inputs.size() == 1 && node.attributes.empty() && node.op != "Concat";
+  if (node.domain.empty() && node.opset < kOldestOpset && !isPlain) return nullptr;
+  const auto found = node.domain.empty()
+                         ? registry().find(node.op)
+                         : registry().find(std::format("{}::{}", node.domain, node.op));
   return found == registry().end() ? nullptr : found->second;
 }
 
 std::vector<std::string> operatorsWithRules() {
   std::vector<std::string> names;
-  for (const auto& [name, rule] : registry()) names.emplace_back(name);
+  for (const auto& [name, rule] : registry()) {
+    if (name.find("::") == std::string_view::npos) names.emplace_back(name);
+  }
   std::ranges::sort(names);
   return names;
 }

@@ -82,7 +82,7 @@ class Call {
 /// hold. Where the specification and ONNX Runtime differ on a size, the rule gives a fresh one.
 using Rule = Fact (*)(const Call&);
 
-/// Space-separated operators of the default domain, and their rule.
+/// Space-separated operators, and their rule. One of another domain is "domain::Name".
 struct RuleEntry {
   std::string_view names;
   Rule rule;

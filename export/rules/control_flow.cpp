@@ -120,21 +120,31 @@ Fact scan(const Call& call) {
     length = unify(length.value_or(own), own, "the lengths of the scanned inputs");
     slices.emplace_back(TensorFact(input.dtype, withoutDim(input.dims(), inputAxes[i])));
   }
-  const int mark = pool().symbolCount();
+  const Cond reached = gt(*length, 0);
   Loop loop;
   loop.maxTrips = *length;
   for (size_t i = 0; i < states; ++i) loop.carried.push_back(call[i]);
-  const Cond reached = gt(*length, 0);
-  Facts last(body.outputs.size());
-  loop.body = [&](Expr, Facts inputs) {
+  const auto step = [&](Facts inputs) {
     inputs.insert(inputs.end(), slices.begin(), slices.end());
+    return call.walk(body, inputs, reached);
+  };
+  // Each output must have the same shape on every trip, so the first trip tells it.
+  const Facts first = reached.isTrue() ? step(loop.carried) : Facts();
+  const int mark = pool().symbolCount();
+  Facts last(body.outputs.size());
+  loop.body = [&](Expr, const Facts& carried) {
     last.assign(last.size(), Fact());
-    last = call.walk(body, inputs, reached);
+    last = step(carried);
     return Iteration{Cond(true), {last.begin(), last.begin() + static_cast<ptrdiff_t>(states)}};
   };
   Facts outputs = walkLoop(loop).carried;
+  for (size_t i = 0; i < states && !first.empty(); ++i) {
+    if (first[i].isTensor())
+      outputs[i] = TensorFact(first[i].tensor().dtype, first[i].tensor().shape);
+  }
   for (size_t i = states; i < last.size(); ++i) {
-    outputs.push_back(stacked(last[i], *length, outputAxes[i - states], mark));
+    outputs.push_back(
+        stacked((first.empty() ? last : first)[i], *length, outputAxes[i - states], mark));
   }
   return Fact::tuple(outputs);
 }

@@ -98,6 +98,11 @@ Fact clip(const Call& call) {
   return result;
 }
 
+Fact relu(const Call& call) {
+  if (!call.tensor(0).contents) return call.like(0);
+  return combine(Max, call.tensor(0), scalarTensor(Expr(0), call.dtype(0)));
+}
+
 Fact retyped(const Call& call, DType dtype) { return TensorFact(dtype, call.tensor(0).shape); }
 
 Fact cast(const Call& call, DType dtype) {
@@ -111,9 +116,10 @@ Fact quantize(const Call& call) {
 
 const Rules rules{
     {"Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Exp Gelu HardSigmoid HardSwish "
-     "LeakyRelu Log Mish Relu Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Swish Tan Tanh "
+     "LeakyRelu Log Mish Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Swish Tan Tanh "
      "ThresholdedRelu",
      [](const Call& call) { return call.like(0); }},
+    {"Relu", relu},
     {"Identity", [](const Call& call) { return call[0]; }},
     {"Abs", unary<UnaryOp::Abs>},
     {"Ceil", unary<UnaryOp::Ceil>},

@@ -3,9 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from onnx_side.claims import annotated, check, feed, operators, parse, run, shapes
 
 import shapeprop
+from onnx_side.claims import annotated, check, feed, operators, parse, run, shapes
 
 SIZES = [{"B": 1, "T": 1}, {"B": 2, "T": 5}, {"B": 3, "T": 2}]
 LENGTH = "s = Shape<start = 1>(x) t = Squeeze(s)"

@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from onnx_side.claims import parse, shapes
 
 import shapeprop
+from onnx_side.claims import parse, shapes
 from shapeprop import ModelError, ShapeWarning, UsageError, annotate
 from shapeprop.annotation import annotate_file
 
@@ -212,8 +212,8 @@ def test_external_data_outside_the_folder_is_refused(external):
     assert not list((external.parent.parent / "b").iterdir())
 
 
-def test_a_slice_of_the_node_tests():
+def test_the_node_tests():
     script = Path(__file__).parents[3] / "scripts" / "check_onnx_node_tests.py"
-    command = [sys.executable, script, "--every", "5", "--least-exact", "0.97"]
+    command = [sys.executable, script, "--least-exact", "0.97"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr

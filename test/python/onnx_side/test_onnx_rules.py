@@ -2,8 +2,8 @@
 
 import onnx
 import pytest
-from onnx_side.claims import annotated, check, shapes
 
+from onnx_side.claims import annotated, check, shapes
 from shapeprop.annotation import operators_with_rules
 
 SIZES = [{"B": 1, "H": 7, "W": 8}, {"B": 3, "H": 12, "W": 9}, {"B": 2, "H": 17, "W": 22}]
@@ -77,7 +77,7 @@ EXACT = {
     "layer norm": "s = Shape<start = 2>(x) w = ConstantOfShape(s)"
     " n, y, d = LayerNormalization<axis = 2>(x, w)",
     "lstm": f"{ints(a=[3])} m = ReduceSum<keepdims = 0>(x, a) t = Transpose<perm = [2, 0, 1]>(m)"
-    f' {weights("w", 2, 12, 4)} {weights("r", 2, 12, 3)} y, s, c = LSTM<hidden_size = 3,'
+    f" {weights('w', 2, 12, 4)} {weights('r', 2, 12, 3)} y, s, c = LSTM<hidden_size = 3,"
     ' direction = "bidirectional">(t, w, r)',
     "one hot": f"{HEIGHT} {floats('v', 0, 1)} i = Cast<to = 7>(x) y = OneHot<axis = 1>(i, hs, v)",
     "grid sample": f"{ints(s=[0, -1, 2, 2])} g = Reshape(x, s) y = GridSample(x, g)",
@@ -105,7 +105,7 @@ OPEN = {
     "scale that rounds": f"{floats('s', 1, 1, 0.7, 1.3)} y = Resize(x, , s)",
     "valid ceil pool": 'y = MaxPool<kernel_shape = [2, 2], strides = [3, 3], auto_pad = "VALID",'
     " ceil_mode = 1>(x)",
-    "dilated same pool": 'y = MaxPool<kernel_shape = [2, 2], dilations = [2, 2],'
+    "dilated same pool": "y = MaxPool<kernel_shape = [2, 2], dilations = [2, 2],"
     ' auto_pad = "SAME_UPPER">(x)',
     "backwards to the largest integer": f"{ints(s=[-1], e=[MAX], a=[2])} y = Slice(x, s, e, a, s)",
     "squeeze of a dim that may be 1": "y = Squeeze(x)",
@@ -146,9 +146,9 @@ def test_integers_that_wrap_are_not_folded():
 
 
 def test_the_schema_covers_an_operator_with_no_rule():
-    text = "(float[B,3] x) => (float[] y) { y = ai.onnx.ml.Binarizer(x) }"
-    with pytest.warns(match=r"ai.onnx.ml::Binarizer \(1\)"):
-        assert shapes(annotated(text, {"B": 2}))["y"] == ["u0", 3]
+    text = "(int64[B,3] x) => (float[] y) { y = ai.onnx.ml.OneHotEncoder<cats_int64s = [0, 1]>(x) }"
+    with pytest.warns(match=r"ai.onnx.ml::OneHotEncoder \(1\)"):
+        assert shapes(annotated(text, {"B": 2}))["y"] == ["u0", 3, 2]
 
 
 def test_the_whole_default_domain_has_rules():

@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx_side.claims import annotated, feed, operators, parse, run
 
 import shapeprop
+from onnx_side.claims import annotated, feed, operators, parse, run
 
 SIZES = [{"B": 1, "T": 1}, {"B": 2, "T": 5}, {"B": 3, "T": 14}]
 
