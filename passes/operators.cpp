@@ -33,12 +33,6 @@ Operands operandsOf(const jit::Operator& op) {
                                                                        : Operands::Script;
 }
 
-/// "aten::add" for "aten::add_", and "aten::__and__" for "aten::__iand__".
-std::string functionalName(const std::string& name) {
-  if (name.starts_with("aten::__i")) return "aten::__" + name.substr(std::strlen("aten::__i"));
-  return name.substr(0, name.size() - 1);
-}
-
 bool writes(const c10::AliasInfo* info) {
   return info != nullptr &&
          (info->isWrite() || std::ranges::any_of(info->containedTypes(), &c10::AliasInfo::isWrite));
@@ -207,6 +201,11 @@ void applyTensorEffects(const Operator& op, const Facts& arguments, Facts& resul
 }
 
 }  // namespace
+
+std::string functionalName(const std::string& name) {
+  if (name.starts_with("aten::__i")) return "aten::__" + name.substr(std::strlen("aten::__i"));
+  return name.substr(0, name.size() - 1);
+}
 
 const Operator& OperatorTable::find(const jit::Node* node) {
   const auto kind = static_cast<c10::unique_t>(node->kind());

@@ -28,6 +28,9 @@ struct Operator {
   bool opaque = true;
 };
 
+/// "aten::add" for "aten::add_", and "aten::__and__" for "aten::__iand__".
+std::string functionalName(const std::string& name);
+
 /// Finds each node's operator. Matching a schema is slow, so that is done once for each list of
 /// argument types.
 class OperatorTable {

@@ -10,7 +10,10 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 from shapeprop.analysis import Analysis, Constraint, MissingRule, Value, analyze, propagate_shapes
 from shapeprop.annotation import annotate
 from shapeprop.errors import Error, ModelError, ShapeWarning, UsageError
+from shapeprop.exporting import Summary, enabled, export, export_specs
 from shapeprop.rules import register_rule
+from shapeprop.specialization import specialize
+from shapeprop.verification import Verification, verify
 
 __all__ = [
     "Analysis",
@@ -19,10 +22,17 @@ __all__ = [
     "MissingRule",
     "ModelError",
     "ShapeWarning",
+    "Summary",
     "UsageError",
     "Value",
+    "Verification",
     "analyze",
     "annotate",
+    "enabled",
+    "export",
+    "export_specs",
     "propagate_shapes",
     "register_rule",
+    "specialize",
+    "verify",
 ]

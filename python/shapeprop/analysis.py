@@ -116,6 +116,11 @@ class Analysis:
         sizes: dict[str, int] | None = self._native.sizes_near(_checked(wanted))
         return sizes
 
+    def evaluate(self, dim: Dim, /, **sizes: int) -> int | None:
+        """The value of a dim at valid sizes. None if they do not determine it."""
+        value: int | None = self._native.evaluate(str(dim), _checked(sizes))
+        return value
+
     def to_json(self) -> str:
         """The report, with the fact of every value."""
         report: str = self._native.json(True)

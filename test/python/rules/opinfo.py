@@ -4,9 +4,10 @@ import itertools
 import re
 
 import torch
-from rules.oracle import Claims, Verdict, judge, packed, run, static_specs, trace
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from rules.oracle import Claims, Verdict, judge, packed, run, static_specs, trace
 
 ENTRIES = {entry.full_name: entry for entry in op_db if entry.supported_dtypes("cpu")}
 

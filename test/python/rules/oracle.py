@@ -6,10 +6,11 @@ import json
 import random
 from dataclasses import dataclass, field
 
-import shapeprop
 import torch
-from shapeprop import _rules
 from torch.utils._pytree import tree_leaves
+
+import shapeprop
+from shapeprop import _rules
 
 SIZE_LIMIT = 2**24
 # The operators whose result's size can depend on the elements of an operand.

@@ -1,8 +1,9 @@
 """Custom operators: rules written in Python, and fake kernels."""
 
 import pytest
-import shapeprop
 import torch
+
+import shapeprop
 from rules.oracle import judge, trace
 from shapeprop import rules
 

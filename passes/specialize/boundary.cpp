@@ -1,0 +1,163 @@
+#include "passes/specialize/boundary.h"
+
+#include "passes/types.h"
+
+namespace shapeprop {
+namespace {
+
+using Kind = Fact::Kind;
+using Port = ExportGraph::Port;
+
+std::string keyName(const Fact& key) { return key.is(Kind::Str) ? key.text() : key.str(); }
+
+/// The name of a tuple's field, or else the position.
+std::string partName(const c10::TypePtr& type, size_t position) {
+  const auto* tuple = type->castRaw<c10::TupleType>();
+  return tuple != nullptr && tuple->schema() ? tuple->schema()->arguments()[position].name()
+                                             : std::to_string(position);
+}
+
+/// Null for a value that is fixed.
+c10::TypePtr inputType(const Fact& fact) {
+  if (fact.isTensor()) return c10::TensorType::get();
+  if (fact.is(Kind::Int) && !fact.integer().isConstant()) return c10::IntType::get();
+  if (fact.is(Kind::Bool) && !fact.truth().isDecided()) return c10::BoolType::get();
+  if (fact.is(Kind::Float) && !fact.real().constant()) return c10::FloatType::get();
+  return nullptr;
+}
+
+class InputFlattener {
+ public:
+  InputFlattener(jit::Graph& graph, Builder& builder) : graph_(graph), builder_(builder) {}
+
+  jit::Value* flatten(const Fact& fact, c10::TypePtr type, const std::string& name) {
+    if (const c10::TypePtr leaf = inputType(fact)) {
+      ports.push_back({name, fact});
+      jit::Value* input = graph_.addInput()->setType(leaf);
+      builder_.offer(input, fact);
+      return input;
+    }
+    if (!fact.hasItems() && !fact.is(Kind::Dict)) return builder_.build(fact, type);
+    if (type->kind() == c10::TypeKind::OptionalType) type = type->containedType(0);
+    if (type->containedTypes().empty() || type->isUnionType()) {
+      throw ModelError("cannot export the input '" + name + "', a container of type " +
+                       type->repr_str());
+    }
+    std::vector<jit::Value*> parts;
+    if (fact.is(Kind::Dict)) {
+      for (size_t i = 0; i < fact.record().keys.size(); ++i) {
+        const Fact& key = fact.record().keys[i];
+        parts.push_back(builder_.build(key, type->containedType(0)));
+        parts.push_back(
+            flatten(fact.record().values[i], type->containedType(1), name + "." + keyName(key)));
+      }
+    }
+    for (size_t i = 0; fact.hasItems() && i < fact.items().size(); ++i) {
+      const c10::TypePtr part = type->containedType(fact.is(Kind::Tuple) ? i : 0);
+      parts.push_back(flatten(fact.items()[i], part, name + "." + partName(type, i)));
+    }
+    const c10::Symbol sequence = fact.is(Kind::List) ? prim::ListConstruct : prim::TupleConstruct;
+    jit::Node* made = graph_.create(fact.is(Kind::Dict) ? prim::DictConstruct : sequence, parts);
+    return graph_.insertNode(made)->output()->setType(type);
+  }
+
+  std::vector<Port> ports;
+
+ private:
+  jit::Graph& graph_;
+  Builder& builder_;
+};
+
+void flattenOutput(jit::Value* value, const Fact& fact, const std::string& name,
+                   std::vector<Port>& ports) {
+  jit::Graph& graph = *value->owningGraph();
+  if (fact.isNone() || fact.is(Kind::Str)) return;
+  const bool isDict = fact.is(Kind::Dict);
+  if (isDict && value->node()->kind() != prim::DictConstruct) {
+    throw ModelError("cannot export the result '" + name + "', a dict whose entries depend on a " +
+                     "branch or a loop; build it last, from tensors");
+  }
+  if (!isDict && !fact.hasItems()) {
+    ports.push_back({name, fact});
+    graph.registerOutput(value);
+    return;
+  }
+  const Facts& items = isDict ? fact.record().values : fact.items();
+  std::vector<jit::Value*> parts = value->node()->inputs().vec();
+  const bool isConstructed =
+      isDict || value->node()->kind() == prim::TupleConstruct ||
+      (value->node()->kind() == prim::ListConstruct && value->uses().size() <= 1);
+  if (!isConstructed) {
+    jit::Node* unpack = fact.is(Kind::Tuple) ? graph.createTupleUnpack(value)
+                                             : graph.createListUnpack(value, items.size());
+    parts = graph.insertNode(unpack)->outputs().vec();
+  }
+  for (size_t i = 0; i < items.size(); ++i) {
+    const std::string part = isDict ? keyName(fact.record().keys[i]) : partName(value->type(), i);
+    flattenOutput(parts[isDict ? 2 * i + 1 : i], items[i], name + "." + part, ports);
+  }
+}
+
+}  // namespace
+
+std::vector<Port> flattenInputs(const Analysis& analysis, Builder& builder) {
+  jit::Graph& graph = *analysis.program.graph;
+  const jit::WithInsertPoint top(graph.block()->nodes().front());
+  InputFlattener flattener(graph, builder);
+  size_t position = analysis.program.firstArgument();
+  for (const BoundInput& input : analysis.inputs) {
+    jit::Value* old = graph.inputs()[position++];
+    // A default has been folded in already, wherever it is read.
+    if (input.given)
+      old->replaceAllUsesWith(flattener.flatten(input.fact, old->type(), input.name));
+  }
+  return std::move(flattener.ports);
+}
+
+std::vector<Port> flattenOutputs(const Analysis& analysis) {
+  jit::Graph& graph = *analysis.program.graph;
+  const jit::WithInsertPoint end(graph.block());
+  std::vector<Port> ports;
+  const size_t count = analysis.outputs.size();
+  for (size_t i = 0; i < count; ++i) {
+    const std::string name = count == 1 ? "output" : "output." + std::to_string(i);
+    flattenOutput(graph.outputs()[i], analysis.outputs[i], name, ports);
+  }
+  for (size_t i = 0; i < count; ++i) graph.eraseOutput(0);
+  if (ports.empty()) throw ModelError("cannot export a model that returns no tensor");
+  return ports;
+}
+
+std::vector<c10::IValue> liftWeights(const Analysis& analysis, const WeightNames& names) {
+  jit::Graph& graph = *analysis.program.graph;
+  std::vector<c10::IValue> values;
+  std::unordered_map<const void*, jit::Value*> lifted;
+  for (jit::Node* node : allNodes(graph.block())) {
+    if (node->kind() != prim::Constant) continue;
+    const auto value = jit::toIValue(node->output());
+    if (!value || !(value->isTensor() || value->isObject())) continue;
+    const void* key = value->isTensor() ? value->unsafeToTensorImpl() : value->internalToPointer();
+    if (!names.contains(key)) {
+      if (value->isTensor()) node->t_(c10::attr::value, value->toTensor().detach());
+      if (value->isTensor()) node->output()->inferTypeFrom(node->t(c10::attr::value));
+      continue;
+    }
+    jit::Value*& input = lifted[key];
+    if (input == nullptr) {
+      input = graph.addInput(names.at(key));
+      if (value->isTensor()) {
+        values.emplace_back(value->toTensor().detach());
+        input->inferTypeFrom(values.back().toTensor());
+      } else {
+        // The exporter unpacks quantized weights from their saved state.
+        values.push_back(jit::Object(value->toObject()).run_method("__getstate__"));
+        input->setType(node->output()->type());
+      }
+    }
+    node->output()->replaceAllUsesWith(input);
+    node->destroy();
+  }
+  return values;
+}
+
+}  // namespace shapeprop

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "passes/specialize/builder.h"
+#include "passes/specialize/specialize.h"
+
+/// Makes the edges of a graph flat, as an ONNX file's are.
+namespace shapeprop {
+
+/// The names of the model's tensors and packed parameters.
+using WeightNames = std::unordered_map<const void*, std::string>;
+
+/// Adds an input for each tensor and run-time number in the arguments, and builds the arguments
+/// from those. The old inputs stay, unused once the graph has been folded.
+std::vector<ExportGraph::Port> flattenInputs(const Analysis& analysis, Builder& builder);
+
+/// Returns each tensor and number in the results apart. The graph must have been folded.
+std::vector<ExportGraph::Port> flattenOutputs(const Analysis& analysis);
+
+/// Turns the constants that are weights into named inputs, and returns their values.
+std::vector<c10::IValue> liftWeights(const Analysis& analysis, const WeightNames& names);
+
+}  // namespace shapeprop

@@ -1,0 +1,211 @@
+#include "passes/specialize/decompose.h"
+
+#include <ranges>
+
+#include "passes/specialize/templates.h"
+
+namespace shapeprop {
+namespace {
+
+using aten::Call;
+using Guard = bool (*)(const Call&);
+
+bool isStatic(const Dims& dims) { return constantsOf(dims).has_value(); }
+
+Rewriter by(const char* name, Guard applies = nullptr) {
+  return [=](const Rewrite& rewrite) {
+    if (applies != nullptr && !applies(rewrite.call)) return Values();
+    Values values = insertTemplate(rewrite.graph(), name, rewrite.node->inputs());
+    // A template may leave out a result, such as the indices of a maximum, that is not used.
+    const auto missing = rewrite.node->outputs().slice(values.size());
+    return std::ranges::any_of(missing, &jit::Value::hasUses) ? Values() : values;
+  };
+}
+
+/// For an operator that only regroups the elements.
+Values asReshape(const Rewrite& rewrite) {
+  jit::Value* sizes = rewrite.builder.build(rewrite.result().tensor().dims());
+  if (sizes == nullptr) return {};
+  return {rewrite.graph().insert(c10::aten::reshape, {rewrite.node->input(0), sizes})};
+}
+
+/// The exporter's own lowering goes through a -1, which an empty tensor leaves ambiguous.
+Values flatten(const Rewrite& rewrite) {
+  return gt(product(rewrite.call.dims(0)), 0).isTrue() && rewrite.call.tensor(0).rank() > 0
+             ? Values()
+             : asReshape(rewrite);
+}
+
+/// The exporter tests a dynamic dim at run time, with an `If`.
+Values squeeze(const Rewrite& rewrite) {
+  const int64_t dropped = rewrite.call.tensor(0).rank() - rewrite.result().tensor().rank();
+  if (dropped == 0) return {rewrite.node->input(0)};
+  return rewrite.call.overload() == "dim" ? Values() : asReshape(rewrite);
+}
+
+/// Spells out the lengths, so that the exporter neither assumes equal pieces nor makes a sequence.
+Values split(const Rewrite& rewrite) {
+  const int64_t axis = rewrite.call.constant("dim");
+  Dims lengths;
+  for (const Fact& piece : rewrite.result().items()) lengths.push_back(piece.tensor().dim(axis));
+  jit::Value* sizes = rewrite.builder.build(lengths);
+  if (sizes == nullptr) return {};
+  return {
+      rewrite.graph().insert(c10::aten::split_with_sizes, {rewrite.node->input(0), sizes, axis})};
+}
+
+/// Leaves out the pieces that are empty along the axis, as a slice assignment at one end makes.
+Values cat(const Rewrite& rewrite) {
+  jit::Node* list = rewrite.node->input(0)->node();
+  if (list->kind() != prim::ListConstruct) return {};
+  const TensorFact& result = rewrite.result().tensor();
+  Values kept;
+  for (jit::Value* piece : list->inputs()) {
+    const TensorFact& tensor = rewrite.findings.of(piece).tensor();
+    const Expr length =
+        tensor.rank() == 1 ? tensor.dim(0) : tensor.dim(rewrite.call.constant("dim"));
+    if (tensor.dtype != result.dtype || !eq(length, 0).isTrue()) kept.push_back(piece);
+  }
+  if (kept.empty() || kept.size() == list->inputs().size()) return {};
+  jit::Graph& graph = rewrite.graph();
+  jit::Value* pieces = graph.insertNode(graph.createList(c10::TensorType::get(), kept))->output();
+  return {graph.insert(c10::aten::cat, {pieces, rewrite.node->input(1)})};
+}
+
+Values indexPut(const Rewrite& rewrite) {
+  const Facts& indices = rewrite.call["indices"].items();
+  const bool oneValueByMask =
+      indices.size() == 1 && indices[0].isTensor() && indices[0].tensor().dtype == DType::Bool &&
+      product(rewrite.call.dims("values")) == 1 && !rewrite.call.flag("accumulate");
+  const auto inputs = rewrite.node->inputs();
+  jit::Value* mask = oneValueByMask ? rewrite.builder.find(indices[0]) : nullptr;
+  if (mask != nullptr)
+    return insertTemplate(rewrite.graph(), "put_by_mask", {inputs[0], mask, inputs[2]});
+  return insertTemplate(rewrite.graph(), "index_put", inputs.slice(0, 4));
+}
+
+bool lacksAdaptiveLowering(const Call& call) {
+  const Dims wanted = call.integers(1);
+  const Dims& dims = call.dims(0);
+  if (dims.size() != wanted.size() + 2) return true;
+  if (product(wanted) == 1) return false;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (!isStatic({dims[i + 2], wanted[i]}) || wanted[i] == 0 || mod(dims[i + 2], wanted[i]) != 0)
+      return true;
+  }
+  return false;
+}
+
+/// ONNX takes a pool's sizes as attributes, so one whose window follows the input needs rewriting.
+Values pool(const Rewrite& rewrite) {
+  const Call& call = rewrite.call;
+  const bool average = call.takes("count_include_pad");
+  if (call.given("divisor_override"))
+    rewrite.refuse("ONNX has no divisor_override; scale the result instead");
+  const Dims padding = call.integers("padding");
+  if (isStatic(call.integers("kernel_size") + call.integers("stride") + padding)) return {};
+  const bool padded = std::ranges::any_of(padding, [](Expr margin) { return margin != 0; });
+  const int64_t axes = call.name()[call.name().size() - 2] - '0';
+  const Dims spatial = subDims(call.dims(0), -axes);
+  const Dims kernel = call.integers("kernel_size");
+  bool global = !padded;
+  for (size_t i = 0; i < spatial.size(); ++i)
+    global &= eq(spatial[i], kernel[i % kernel.size()]).isTrue();
+  if (!average && product(call.integers("dilation")) != 1) return {};
+  jit::Graph& graph = rewrite.graph();
+  const auto inputs = rewrite.node->inputs();
+  if (global) {
+    Axes last = allAxes(axes);
+    for (int64_t& axis : last) axis -= axes;
+    return {graph.insert(average ? c10::aten::mean : c10::aten::amax,
+                         {inputs[0], c10::IValue(last), true})};
+  }
+  if (call.flag("ceil_mode") || (average && padded && !call.flag("count_include_pad"))) return {};
+  return insertTemplate(graph, "pool",
+                        {inputs[0], inputs[1], inputs[2], inputs[3], graph.insertConstant(axes),
+                         graph.insertConstant(average)});
+}
+
+bool lacksInstanceNormLowering(const Call& call) {
+  return !call.tensor(0).dim(1).constant() || call.given("running_mean") ||
+         call.tensor(0).dtype == DType::Float64;
+}
+
+bool needsExplicitAffine(const Call& call) {
+  return !isStatic(call.integers("normalized_shape")) &&
+         !(call.given("weight") && call.given("bias"));
+}
+
+/// The exporter slices by constants, which is wrong once a shift exceeds the size.
+bool lacksRollLowering(const Call& call) {
+  const Dims shifts = call.integers("shifts");
+  const Axes axes = call.axes("dims");
+  if (!isStatic(shifts) || axes.size() != shifts.size()) return true;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (!le(abs(shifts[i]), call.tensor(0).dim(axes[i])).isTrue()) return true;
+  }
+  return false;
+}
+
+const std::unordered_map<std::string, Rewriter>& rewriters() {
+  static const auto table = [] {
+    const std::vector<std::pair<std::string_view, Rewriter>> entries{
+        {"unflatten ravel view_as reshape_as", asReshape},
+        {"flatten", flatten},
+        {"squeeze", squeeze},
+        {"split chunk unsafe_split unsafe_chunk tensor_split", split},
+        {"cat", cat},
+        {"index_put", indexPut},
+        {"copy", by("copy")},
+        {"fill",
+         [](const Rewrite& r) {
+           return by(r.call[1].isTensor() ? "fill_tensor" : "fill_number")(r);
+         }},
+        {"zero", by("zero")},
+        {"slice_scatter", by("slice_scatter")},
+        {"select_scatter", by("select_scatter")},
+        {"unfold", by("unfold", [](const Call& call) { return call.tensor(0).rank() > 0; })},
+        {"tile", by("tile", [](const Call& call) { return call.tensor(0).shape.has_value(); })},
+        {"roll", by("roll", lacksRollLowering)},
+        {"layer_norm", by("layer_norm", needsExplicitAffine)},
+        {"group_norm", by("group_norm", [](const Call& call) { return !isStatic(call.dims(0)); })},
+        {"instance_norm", by("instance_norm", lacksInstanceNormLowering)},
+        {"rms_norm", by("rms_norm")},
+        {"adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d",
+         by("adaptive_average", lacksAdaptiveLowering)},
+        {"adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d",
+         by("adaptive_maximum", lacksAdaptiveLowering)},
+        {"avg_pool1d avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d", pool},
+        {"scaled_dot_product_attention",
+         by("grouped_attention", [](const Call& call) { return call.flag("enable_gqa"); })},
+        {"_native_multi_head_attention", by("multi_head_attention")},
+        {"_transformer_encoder_layer_fwd", by("encoder_layer")},
+        {"channel_shuffle", by("channel_shuffle")},
+        {"mT", by("transpose_matrices")},
+        {"trunc", by("trunc")},
+        {"addcdiv", by("addcdiv")},
+    };
+    std::unordered_map<std::string, Rewriter> byName;
+    for (const auto& [names, rewriter] : entries) {
+      for (const auto word : std::views::split(names, ' ')) {
+        byName["aten::" + std::string(word.begin(), word.end())] = rewriter;
+      }
+    }
+    return byName;
+  }();
+  return table;
+}
+
+}  // namespace
+
+bool decompose(const Analysis& analysis, OperatorTable& operators) {
+  return rewriteNodes(analysis, operators, [](const Rewrite& rewrite) {
+    if (Values values = decomposeScalar(rewrite); !values.empty()) return values;
+    const auto found = rewriters().find(rewrite.op.schema->name());
+    const bool applies =
+        found != rewriters().end() && rewrite.op.operands == aten::Operands::Tensors;
+    return applies ? found->second(rewrite) : Values();
+  });
+}
+
+}  // namespace shapeprop

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "passes/operators.h"
+#include "passes/specialize/builder.h"
+
+namespace shapeprop {
+
+/// Rewrites the operators that the exporter cannot lower, or would lower for the example's sizes
+/// alone. Returns whether it changed the graph. The graph must not write to tensors.
+bool decompose(const Analysis& analysis, OperatorTable& operators);
+
+/// Rewrites `as_strided`, `stride` and `storage_offset`. It comes first, because the other passes
+/// keep a tensor's elements but not its layout. Throws `ModelError` where that is not proved.
+bool decomposeStrided(const Analysis& analysis, OperatorTable& operators);
+
+/// One node that is offered for rewriting. New nodes go before it.
+struct Rewrite {
+  jit::Node* node;
+  const Operator& op;
+  const aten::Call& call;
+  const Findings& findings;
+  Builder& builder;
+
+  jit::Graph& graph() const { return *node->owningGraph(); }
+  const Fact& result() const { return findings.of(node->output(0)); }
+  /// Throws `ModelError` with the node's source line.
+  [[noreturn]] void refuse(const std::string& reason) const;
+};
+
+/// The values that replace the node's first results; none to leave it.
+using Values = std::vector<jit::Value*>;
+using Rewriter = std::function<Values(const Rewrite&)>;
+
+/// Offers each node that has a schema to `rewriter`, in order. Returns whether any was replaced.
+bool rewriteNodes(const Analysis& analysis, OperatorTable& operators, const Rewriter& rewriter);
+
+/// scalars.cpp: spells the conversions and the float arithmetic of script numbers as tensor
+/// operators, since the exporter takes every number for a tensor of whatever type it came from.
+Values decomposeScalar(const Rewrite& rewrite);
+
+}  // namespace shapeprop

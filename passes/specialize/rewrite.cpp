@@ -1,0 +1,74 @@
+#include "passes/source.h"
+#include "passes/specialize/decompose.h"
+
+namespace shapeprop {
+namespace {
+
+class Walker {
+ public:
+  Walker(const Analysis& analysis, OperatorTable& operators, const Rewriter& rewriter)
+      : findings_(analysis.findings),
+        builder_(analysis, true),
+        operators_(operators),
+        rewriter_(rewriter) {}
+
+  void walk(jit::Block* block) {
+    const Builder::Scope scope(builder_);
+    for (jit::Value* input : block->inputs()) builder_.offer(input, findings_.of(input));
+    for (jit::Node* node : std::vector(block->nodes().begin(), block->nodes().end())) {
+      for (jit::Block* inner : node->blocks()) walk(inner);
+      if (node->kind() != prim::Constant && node->kind() != prim::ListConstruct) rewrite(node);
+      for (jit::Value* output : node->outputs()) builder_.offer(output, findings_.of(output));
+    }
+  }
+
+  /// Done last, so that every operand keeps its fact while the walk lasts.
+  bool replace() {
+    for (const auto& [from, to] : replacements_) from->replaceAllUsesWith(resolved(to));
+    return !replacements_.empty();
+  }
+
+ private:
+  jit::Value* resolved(jit::Value* value) const {
+    while (replacements_.contains(value)) value = replacements_.at(value);
+    return value;
+  }
+
+  void rewrite(jit::Node* node) {
+    const Operator& op = operators_.find(node);
+    if (op.schema == nullptr || !node->hasUses()) return;
+    Facts arguments;
+    for (size_t i = 0; i < node->inputs().size(); ++i) {
+      const Fact& container = findings_.at(node, i);
+      arguments.push_back(container.isUnknown() ? findings_.of(node->input(i)) : container);
+    }
+    const aten::Call call(op.signature, arguments, node->outputs().size());
+    const InsertBefore here(node);
+    try {
+      const Values values = rewriter_({node, op, call, findings_, builder_});
+      for (size_t i = 0; i < values.size(); ++i) replacements_[node->output(i)] = values[i];
+    } catch (const Undecidable&) {  // NOLINT(bugprone-empty-catch): the exporter may yet manage.
+    }
+  }
+
+  const Findings& findings_;
+  Builder builder_;
+  OperatorTable& operators_;
+  const Rewriter& rewriter_;
+  std::unordered_map<jit::Value*, jit::Value*> replacements_;
+};
+
+}  // namespace
+
+void Rewrite::refuse(const std::string& reason) const {
+  throw ModelError("cannot export " + siteOf(node).str() + ": " + reason);
+}
+
+bool rewriteNodes(const Analysis& analysis, OperatorTable& operators, const Rewriter& rewriter) {
+  const SymbolMap::Guard guard(analysis.map);
+  Walker walker(analysis, operators, rewriter);
+  walker.walk(analysis.program.graph->block());
+  return walker.replace();
+}
+
+}  // namespace shapeprop

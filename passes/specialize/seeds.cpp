@@ -1,0 +1,72 @@
+// Carries the facts of an `ExportGraph` through the exporter's conversion.
+
+#include "passes/source.h"
+#include "passes/specialize/specialize.h"
+#include "passes/types.h"
+
+namespace shapeprop {
+namespace {
+
+/// The exporter gives these values another form than aten's, and repairs the graph afterwards.
+bool changesFormInOnnx(jit::Node* node, const TensorFact& tensor) {
+  const auto isPacked = [](jit::Value* input) {
+    return input->node()->kind() == c10::aten::_pack_padded_sequence;
+  };
+  return isQuantized(tensor.dtype) || isComplex(tensor.dtype) ||
+         node->kind() == c10::aten::_pack_padded_sequence ||
+         std::ranges::any_of(node->inputs(), isPacked);
+}
+
+}  // namespace
+
+void ExportGraph::nameSeeds() {
+  TensorTypes types;
+  const auto describe = [&](jit::Value* value, const Fact& fact) {
+    if (value->type()->kind() != c10::TypeKind::TensorType ||
+        value->node()->kind() == prim::Constant)
+      return;
+    const bool known = fact.isTensor() && !changesFormInOnnx(value->node(), fact.tensor());
+    value->setType(known ? types.typeOf(fact.tensor()) : c10::TensorType::get());
+    if (!known) return;
+    value->setDebugName("proved_" + std::to_string(seeds_.size()));
+    seeds_[value->debugName()] = fact;
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) describe(graph()->inputs()[i], inputs[i].fact);
+  forEachNode(graph()->block(), [&](jit::Node* node) {
+    for (jit::Value* output : node->outputs()) describe(output, prepared_->findings.of(output));
+    for (jit::Block* block : node->blocks()) {
+      for (jit::Value* input : block->inputs()) describe(input, prepared_->findings.of(input));
+    }
+  });
+}
+
+bool ExportGraph::mayBeEmpty(const jit::Value* value) const {
+  const auto seed = seeds_.find(value->debugNameBase());
+  if (seed == seeds_.end() || !seed->second.tensor().shape) return true;
+  return std::ranges::any_of(seed->second.tensor().dims(),
+                             [](Expr dim) { return dim.bounds().lo < 1; });
+}
+
+void ExportGraph::findSeeds(const std::shared_ptr<jit::Graph>& converted) {
+  converted_ = converted;
+  forEachNode(converted->block(), [&](jit::Node* node) {
+    for (const jit::Value* output : node->outputs()) {
+      const auto seed = seeds_.find(output->debugNameBase());
+      if (seed != seeds_.end()) found_.emplace_back(output, seed->second);
+    }
+  });
+}
+
+void ExportGraph::publishSeeds() {
+  for (const auto& [value, fact] : found_) prepared().map->set(value->debugName(), fact);
+}
+
+Site ExportGraph::siteOfConverted(const std::string& name) const {
+  for (jit::Node* node : allNodes(converted_->block())) {
+    const auto isNamed = [&](const jit::Value* output) { return output->debugName() == name; };
+    if (std::ranges::any_of(node->outputs(), isNamed)) return siteOf(node);
+  }
+  return {name, {}, 0, {}};
+}
+
+}  // namespace shapeprop

@@ -1,0 +1,100 @@
+// `as_strided` reads the storage, not the tensor, so it is lowered only where both are proved.
+
+#include "csrc/shape/kernels/reshape.h"
+#include "passes/specialize/decompose.h"
+#include "passes/specialize/templates.h"
+
+namespace shapeprop {
+namespace {
+
+constexpr const char* kUnknownLayout =
+    "the layout of its operand does not follow from contiguous inputs; call .contiguous() on it, "
+    "or .clone(memory_format=torch.contiguous_format)";
+
+struct Storage {
+  jit::Value* tensor = nullptr;
+  /// Where that tensor starts. Empty if it is only known to start where the operand does.
+  std::optional<Expr> offset;
+};
+
+/// The outermost contiguous tensor that `value` is a view of.
+Storage storageOf(jit::Value* value, const Findings& findings, OperatorTable& operators) {
+  Storage storage;
+  for (jit::Value* view = value;; view = view->node()->input(0)) {
+    const Fact& fact = findings.of(view);
+    if (!fact.isTensor()) break;
+    const Layout& layout = fact.tensor().layout;
+    if (layout.contiguous && (layout.offset || view == value)) storage = {view, layout.offset};
+    // `reshape` copies unless the strides allow a view.
+    const bool mayCopy = view->node()->kind() == c10::aten::reshape && !layout.defaultStrides;
+    if (view->node()->inputs().empty() || !operators.find(view->node()).newViews || mayCopy) break;
+  }
+  return storage;
+}
+
+bool isWrittenLater(const Rewrite& rewrite, OperatorTable& operators) {
+  const Heap& heap = SymbolMap::instance().heap();
+  const ObjectId storage = heap.aliasClass(rewrite.call[0].id());
+  const auto isSame = [&](ObjectId id) { return heap.aliasClass(id) == storage; };
+  if (std::ranges::none_of(heap.contentWrites(), isSame)) return false;
+  return std::ranges::any_of(allNodes(rewrite.graph().block()), [&](jit::Node* node) {
+    const auto writesIt = [&](size_t i) {
+      return isSame(rewrite.findings.of(node->input(i)).id());
+    };
+    return node->isAfter(rewrite.node) &&
+           std::ranges::any_of(operators.find(node).writes, writesIt);
+  });
+}
+
+Values asStrided(const Rewrite& rewrite, OperatorTable& operators) {
+  if (isWrittenLater(rewrite, operators)) {
+    rewrite.refuse("its storage is later written in place; .clone() the view, or write first");
+  }
+  const auto inputs = rewrite.node->inputs();
+  const Storage storage = storageOf(inputs[0], rewrite.findings, operators);
+  const std::optional<Expr> own = rewrite.call.tensor(0).layout.offset;
+  jit::Value* offset = nullptr;
+  if (rewrite.call.given("storage_offset")) {
+    if (storage.offset == Expr(0)) offset = inputs[3];
+  } else if (storage.tensor == inputs[0]) {
+    offset = rewrite.builder.constant(0);
+  } else if (storage.offset && own) {
+    offset = rewrite.builder.build(*own - *storage.offset, c10::IntType::get());
+  }
+  if (offset == nullptr) rewrite.refuse(kUnknownLayout);
+  return insertTemplate(rewrite.graph(), "as_strided",
+                        {storage.tensor, inputs[1], inputs[2], offset});
+}
+
+/// What `fold` left: the tensor may be empty, or have dims of size 1. The strides that are then
+/// unknown address no element.
+Values stride(const Rewrite& rewrite) {
+  const TensorFact& tensor = rewrite.call.tensor(0);
+  const auto strides = tensor.layout.contiguous ? defaultStrides(tensor.dims()) : stridesOf(tensor);
+  jit::Value* list = strides ? rewrite.builder.build(*strides) : nullptr;
+  if (list == nullptr) rewrite.refuse(kUnknownLayout);
+  if (rewrite.call.size() == 1) return {list};
+  return {rewrite.graph().insert(c10::aten::__getitem__, {list, rewrite.node->input(1)})};
+}
+
+}  // namespace
+
+bool decomposeStrided(const Analysis& analysis, OperatorTable& operators) {
+  return rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) -> Values {
+    const std::string& name = rewrite.op.schema->name();
+    try {
+      if (name == "aten::as_strided") return asStrided(rewrite, operators);
+      if (name == "aten::stride") return stride(rewrite);
+      if (name != "aten::storage_offset") return {};
+      const std::optional<Expr> offset = rewrite.call.tensor(0).layout.offset;
+      if (jit::Value* value =
+              offset ? rewrite.builder.build(*offset, c10::IntType::get()) : nullptr) {
+        return {value};
+      }
+    } catch (const Undecidable&) {  // NOLINT(bugprone-empty-catch): refused below.
+    }
+    rewrite.refuse(kUnknownLayout);
+  });
+}
+
+}  // namespace shapeprop

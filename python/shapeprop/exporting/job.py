@@ -1,0 +1,175 @@
+"""One export: prepares the graph, and checks and writes what the exporter made of it."""
+
+import json
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from shapeprop import _native
+from shapeprop.analysis import Analysis
+from shapeprop.errors import ModelError, ShapeWarning, UsageError
+from shapeprop.exporting.arguments import DynamicAxes, SpecWriter, named_axes, script_specs
+from shapeprop.jobs import Assumptions, Ranges, Specs, program_of, request_of
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options that shapeprop adds to the exporter's."""
+
+    method: str = "forward"
+    ranges: Ranges | None = None
+    assume: Assumptions = ()
+    simplify: bool = True
+    #: Input specs, which take the place of example arguments and `dynamic_axes`.
+    inputs: Specs | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What an export made."""
+
+    analysis: Analysis
+    #: One name for each tensor and number in the arguments, and in the results.
+    input_names: list[str]
+    output_names: list[str]
+    #: The number of nodes of each ONNX operator.
+    operators: dict[str, int]
+    #: The source lines of conditionals of which one side was proved never to run.
+    removed_branches: list[str]
+
+
+@dataclass
+class Job:
+    settings: Settings
+    input_names: list[str]
+    output_names: list[str]
+    dynamic_axes: DynamicAxes
+    #: The native ExportGraph, once it is prepared.
+    prepared: Any = None
+    _output_axes: DynamicAxes = field(default_factory=dict)
+
+    def prepare_script(self, model: Any, args: Sequence[Any]) -> None:
+        program = program_of(model, self.settings.method)
+        writer = SpecWriter(self.input_names, self.dynamic_axes)
+        specs = self.settings.inputs
+        if specs is None:
+            is_module = isinstance(model, torch.jit.ScriptModule)
+            function = model._c._get_method(self.settings.method) if is_module else model
+            specs = script_specs(writer, function, args, is_module)
+        self._prepare(program, specs, writer, [])
+
+    def prepare_trace(self, graph: torch.Graph, weights: dict[str, torch.Tensor]) -> None:
+        """For the graph that the exporter traced, whose last inputs are the weights."""
+        writer = SpecWriter(self.input_names, self.dynamic_axes)
+        inputs = list(graph.inputs())
+        specs = []
+        for index, value in enumerate(inputs[: len(inputs) - len(weights)]):
+            kind: Any = value.type()
+            names = (*self.input_names[index : index + 1], value.debugName())
+            specs.append(writer.tensor(kind.dtype(), kind.sizes(), names))
+            if not value.debugName().isidentifier():
+                value.setDebugName(f"input_{index}")
+        self._prepare(program_of(graph), specs, writer, list(weights.items()))
+
+    def _prepare(
+        self, program: Any, specs: Specs, writer: SpecWriter, weights: list[tuple[str, Any]]
+    ) -> None:
+        ranges = {**writer.ranges, **(self.settings.ranges or {})}
+        request = request_of(specs, ranges, self.settings.assume)
+        self.prepared = _native.ExportGraph(program, request, weights)
+        _complete(self.input_names, self.prepared.input_names, "input", self.weight_names)
+        _complete(self.output_names, self.prepared.output_names, "output", [])
+        everything = Counter(self.input_names + self.output_names)
+        everything.update(set(self.weight_names) - set(self.input_names))
+        if clashes := [name for name, count in everything.items() if count > 1]:
+            raise UsageError(f"two inputs, outputs or weights would be named '{clashes[0]}'")
+        self._output_axes = {
+            key: axes for key, axes in self.dynamic_axes.items() if key not in writer.used_keys
+        }
+        for key in self._output_axes.keys() - set(self.output_names):
+            _warn(f"dynamic_axes names '{key}', which is neither an input nor an output")
+        for warning in self.prepared.warnings:
+            _warn(warning)
+
+    @property
+    def weight_names(self) -> list[str]:
+        inputs = [value.debugName() for value in self.prepared.graph.inputs()]
+        return inputs[len(self.prepared.input_names) :]
+
+    def finish(self, converted: bytes) -> tuple[bytes, Summary]:
+        """Annotate the converted model, and stop if it is provably not the same model."""
+        analysis = Analysis(self.prepared.original)
+        dim_names = {key: named_axes(key, axes) for key, axes in self._output_axes.items()}
+        done = self.prepared.finish(
+            converted, self.input_names, dim_names, _metadata(analysis), self.settings.simplify
+        )
+        if done["at_output"]:
+            name, expected, found = done["inside"] or done["at_output"]
+            raise ModelError(
+                f"cannot export {self.prepared.site_of(name)}: the exporter's lowering gives "
+                f"{found} where the model gives {expected}; write it with other operators"
+            )
+        for name, condition in done["extra_constraints"]:
+            raise ModelError(
+                f"cannot export {self.prepared.site_of(name)}: the exporter's lowering only works "
+                f"if {condition}; assume that, or write it with other operators"
+            )
+        for warning in done["warnings"]:
+            _warn(warning)
+        inputs = self.input_names[: len(self.prepared.input_names)]
+        branches = list(dict.fromkeys(filter(None, self.prepared.removed_branches)))
+        return done["model"], Summary(
+            analysis, inputs, self.output_names, done["operators"], branches
+        )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, ShapeWarning, stacklevel=3)
+
+
+def _complete(given: list[str], defaults: list[str], what: str, more: list[str]) -> None:
+    """Extend `given` in place, since the exporter holds that very list."""
+    if len(given) > len(defaults) + len(more):
+        raise UsageError(f"{len(given)} {what} names are given for {len(defaults)} {what}s")
+    for name in given:
+        if not isinstance(name, str) or not name or name.isdigit():
+            raise UsageError(f"{name!r} cannot name an {what}: it must be text, and not a number")
+    given += defaults[len(given) :]
+
+
+def _metadata(analysis: Analysis) -> dict[str, str]:
+    """The domain and the constraints, which the file cannot check once the asserts are gone."""
+    report = analysis._summary
+    ranges = {
+        name: [symbol["min"], symbol["max"]]
+        for name, symbol in report["symbols"].items()
+        if symbol["input"]
+    }
+    entries = {
+        "format": report["format"],
+        "ranges": ranges,
+        "assumptions": report["assumptions"],
+        "constraints": [str(constraint) for constraint in analysis.constraints],
+    }
+    return {
+        f"shapeprop.{key}": json.dumps(value, ensure_ascii=False) for key, value in entries.items()
+    }
+
+
+@contextmanager
+def in_mode(model: Any, training: bool | None) -> Iterator[None]:
+    """Put every submodule in this mode, and each back in its own afterwards."""
+    modules = model.modules() if isinstance(model, torch.nn.Module) else []
+    before = [(module, module.training) for module in modules if hasattr(module, "training")]
+    try:
+        for module, _ in before if training is not None else []:
+            module.training = training
+        yield
+    finally:
+        for module, mode in before:
+            module.training = mode

@@ -1,0 +1,114 @@
+"""Lowerings that correct the exporter's, and the hand-over of proved types during conversion.
+
+Each takes the graph context, the prepared graph, the exporter's own lowering and the operands.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+Lower = Callable[..., Any]
+
+_ONNX_TYPES = {
+    torch.float32: torch.onnx.TensorProtoDataType.FLOAT,
+    torch.float64: torch.onnx.TensorProtoDataType.DOUBLE,
+    torch.float16: torch.onnx.TensorProtoDataType.FLOAT16,
+    torch.bfloat16: torch.onnx.TensorProtoDataType.BFLOAT16,
+    torch.int64: torch.onnx.TensorProtoDataType.INT64,
+    torch.int32: torch.onnx.TensorProtoDataType.INT32,
+    torch.int16: torch.onnx.TensorProtoDataType.INT16,
+    torch.int8: torch.onnx.TensorProtoDataType.INT8,
+    torch.uint8: torch.onnx.TensorProtoDataType.UINT8,
+    torch.bool: torch.onnx.TensorProtoDataType.BOOL,
+}
+
+
+def _dtype(value: Any) -> torch.dtype | None:
+    kind = value.type()
+    return kind.dtype() if isinstance(kind, torch.TensorType) else None
+
+
+def _cast(g: Any, value: Any, dtype: torch.dtype | None) -> Any:
+    if dtype not in _ONNX_TYPES or _dtype(value) == dtype:
+        return value
+    return g.op("Cast", value, to_i=_ONNX_TYPES[dtype])
+
+
+def _conform_one(g: Any, original: Any, lowered: Any) -> Any:
+    proved = original.type()
+    if lowered is None or not isinstance(proved, torch.TensorType):
+        return lowered
+    found = lowered.type()
+    if not isinstance(found, torch.TensorType) or not original.debugName().startswith("proved_"):
+        return lowered
+    if found.dtype() is not None:
+        lowered = _cast(g, lowered, proved.dtype())
+    if proved.dim() == 0 and found.dim() == 1:  # The exporter is loose about single numbers.
+        lowered = g.op(
+            "Reshape", lowered, g.op("Constant", value_t=torch.zeros(0, dtype=torch.int64))
+        )
+    is_new = lowered not in g.values_in_env and lowered.node().kind() != "onnx::Constant"
+    if is_new and proved.dim() is not None and found.dim() in (None, proved.dim()):
+        lowered.setType(proved if proved.dtype() else found.with_sizes(proved.varyingSizes()))
+    return lowered
+
+
+def conform(g: Any, node: torch.Node, result: Any) -> Any:
+    """Give lowered values the proved dtype, rank and dims, for the lowerings that read them."""
+    if result is None or node.kind() == "prim::Constant":
+        return result
+    lowered = list(result) if isinstance(result, list | tuple) else [result]
+    if len(lowered) != node.outputsSize():
+        return result
+    return [_conform_one(g, *pair) for pair in zip(node.outputs(), lowered, strict=True)]
+
+
+def _reshape(g: Any, prepared: Any, lower: Lower, tensor: Any, sizes: Any) -> Any:
+    """Without `allowzero`, a size that is 0 at run time would copy the operand's."""
+    result = lower(tensor, sizes)
+    node = result.node()
+    if node.hasAttribute("allowzero") and prepared.may_be_empty(g.original_node.output()):
+        return g.op("Reshape", *node.inputs(), allowzero_i=1)
+    return result
+
+
+def _floor_divide(g: Any, _: Any, lower: Lower, dividend: Any, divisor: Any) -> Any:
+    """The exporter truncates, which differs below zero."""
+    dtype = _dtype(g.original_node.output())
+    if g.opset < 10 or dtype is None:
+        return lower(dividend, divisor)
+    dividend, divisor = _cast(g, dividend, dtype), _cast(g, divisor, dtype)
+    if dtype.is_floating_point:
+        return g.op("Floor", g.op("Div", dividend, divisor))
+    return g.op("Div", g.op("Sub", dividend, g.op("Mod", dividend, divisor, fmod_i=0)), divisor)
+
+
+def _layer_norm(g: Any, _: Any, lower: Lower, tensor: Any, sizes: Any, *rest: Any) -> Any:
+    """Given a weight and a bias, the exporter only uses the number of sizes, but wants constants."""
+    rank = rest[0].type().dim() if isinstance(rest[0].type(), torch.TensorType) else None
+    if rank is not None and not rest[1].node().mustBeNone():
+        sizes = g.op("Constant", value_t=torch.ones(rank, dtype=torch.int64))
+    return lower(tensor, sizes, *rest)
+
+
+def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
+    """The exporter types the body by the first trip's values, and so bakes their sizes in."""
+    trips, condition, *carried = operands
+    parameters = list(next(g.original_node.blocks()).inputs())[1:]
+    for index, parameter in enumerate(parameters):
+        first = carried[index].type()
+        if isinstance(first, torch.TensorType) and isinstance(parameter.type(), torch.TensorType):
+            if first.dim() != 0 or parameter.debugName().startswith("proved_"):
+                carried[index] = g.op("Identity", carried[index]).setType(parameter.type())
+    return lower(trips, condition, *carried)
+
+
+LOWERINGS: dict[str, Callable[..., Any]] = {
+    "aten::view": _reshape,
+    "aten::reshape": _reshape,
+    "aten::floordiv": _floor_divide,
+    "aten::floor_divide": _floor_divide,
+    "aten::layer_norm": _layer_norm,
+    "prim::Loop": _loop,
+}

@@ -1,0 +1,80 @@
+"""Where an export goes: a path or a file object, with any external weights beside it."""
+
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx.external_data_helper import ExternalDataInfo, _get_all_tensors, uses_external_data
+
+from shapeprop.errors import UsageError
+from shapeprop.files import replacing
+
+_PAGE = 4096
+
+
+@dataclass
+class Output:
+    target: Any
+    #: What the exporter writes to. It needs a path to put weights of over 2 GB beside it.
+    scratch: str | io.BytesIO
+
+    def converted(self) -> bytes:
+        if isinstance(self.scratch, str):
+            return Path(self.scratch).read_bytes()
+        return self.scratch.getvalue()
+
+    def write(self, model: bytes) -> None:
+        if not isinstance(self.scratch, str):
+            self.target.write(model)
+            return
+        folder = Path(self.scratch).parent
+        with replacing(self.target) as temporary:
+            if len(os.listdir(folder)) == 1:
+                temporary.write_bytes(model)
+                return
+            data = Path(f"{self.target}.data")
+            with replacing(data) as temporary_data:
+                temporary.write_bytes(_gather_weights(model, folder, temporary_data, data.name))
+
+
+def _gather_weights(model: bytes, folder: Path, data: Path, location: str) -> bytes:
+    """The exporter writes a file for each weight, under names that two models may share."""
+    proto = onnx.load_from_string(model)
+    with data.open("wb") as gathered:
+        for tensor in filter(uses_external_data, _get_all_tensors(proto)):
+            offset = gathered.seek(-gathered.tell() % _PAGE, os.SEEK_CUR)
+            with (folder / ExternalDataInfo(tensor).location).open("rb") as weight:
+                shutil.copyfileobj(weight, gathered)
+            entries = {"location": location, "offset": offset, "length": gathered.tell() - offset}
+            del tensor.external_data[:]
+            for key, value in entries.items():
+                tensor.external_data.add(key=key, value=str(value))
+    serialized: bytes = proto.SerializeToString()
+    return serialized
+
+
+@contextmanager
+def output_to(target: Any) -> Iterator[Output]:
+    if hasattr(target, "write"):
+        yield Output(target, io.BytesIO())
+        return
+    if not isinstance(target, str | os.PathLike):
+        raise UsageError(f"export needs a path or a binary file, not {type(target).__name__}")
+    path = Path(target)
+    if path.is_dir():
+        raise UsageError(f"cannot write {target}: it is a folder")
+    try:
+        folder = tempfile.TemporaryDirectory(
+            prefix=".shapeprop-", dir=None if path.exists() and not path.is_file() else path.parent
+        )
+    except OSError as error:
+        raise UsageError(f"cannot write {target}: {error.strerror}") from error
+    with folder:
+        yield Output(target, os.path.join(folder.name, ".model"))

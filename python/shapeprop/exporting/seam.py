@@ -1,0 +1,220 @@
+"""The only module that touches private parts of `torch.onnx`.
+
+It swaps a few of the exporter's functions for ones that act only on a thread inside `hooked`.
+"""
+
+import functools
+import inspect
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.onnx._internal.torchscript_exporter import _globals, jit_utils, registration, utils
+
+from shapeprop import _native
+from shapeprop.errors import Error, ModelError
+from shapeprop.exporting.job import Job, Settings, Summary, in_mode
+from shapeprop.exporting.lowerings import LOWERINGS, conform
+from shapeprop.exporting.output import output_to
+
+_SCRIPT = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
+_MODES = {torch.onnx.TrainingMode.EVAL: False, torch.onnx.TrainingMode.TRAINING: True}
+
+
+@dataclass
+class _Thread(threading.local):
+    settings: Settings | None = None
+    summaries: list[Summary] = field(default_factory=list)
+    job: Job | None = None
+    verbose: bool = False
+
+
+_thread = _Thread()
+# The exporter keeps its state in globals, so it runs for one thread at a time.
+_exporter_lock = threading.RLock()
+_patch_lock = threading.Lock()
+_users = 0
+
+
+def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> Any:
+    assert _thread.settings is not None
+    options = inspect.signature(stock).bind(*positional, **keywords).arguments
+    model, args = options["model"], options["args"]
+    args = args if isinstance(args, tuple | list) else (args,)
+    names = [list(options.get(key) or ()) for key in ("input_names", "output_names")]
+    job = Job(_thread.settings, names[0], names[1], options.get("dynamic_axes") or {})
+    mode = _MODES.get(options.get("training", torch.onnx.TrainingMode.EVAL))
+    with output_to(options["f"]) as output, _exporter_lock, in_mode(model, mode):
+        if not isinstance(model, _SCRIPT):
+            options["model"] = model = utils._pre_trace_quant_model(model, args)
+        if isinstance(model, _SCRIPT):
+            job.prepare_script(model, args)
+            # The exporter now needs no more of the model than its mode.
+            stand_in = torch.nn.Identity().train(getattr(model, "training", False))
+            options.update(model=stand_in, args=((),))
+        options.update(f=output.scratch, input_names=names[0], output_names=names[1])
+        _thread.job, _thread.verbose = job, bool(options.get("verbose"))
+        try:
+            result = stock(**options | {"dynamic_axes": {}})
+        except RuntimeError as error:
+            if isinstance(error, Error) or job.prepared is None:
+                raise
+            raise ModelError(f"the exporter failed: {_reason(error)}") from error
+        finally:
+            _thread.job = None
+        finished, summary = job.finish(output.converted())
+        output.write(finished)
+    _thread.summaries.append(summary)
+    return result
+
+
+def _create_jit_graph(stock: Callable[..., Any], job: Job, model: Any, args: Any) -> Any:
+    result = ()
+    if job.prepared is None:
+        graph, _, result, _ = stock(model, args)
+        job.prepare_trace(graph, torch.jit._unique_state_dict(model, keep_vars=True))
+    return job.prepared.graph, job.prepared.parameters, result, None
+
+
+def _reason(error: Exception) -> str:
+    """The exporter's first sentences, without the graph that it appends."""
+    first_line = str(error).strip().partition("\n")[0]
+    return first_line.partition("  [Caused by")[0].partition(" Please ")[0][:400]
+
+
+def _run_symbolic_function(
+    stock: Callable[..., Any],
+    job: Job,
+    graph: torch.Graph,
+    block: torch.Block,
+    node: torch.Node,
+    inputs: Any,
+    env: Any,
+    values_in_env: Any,
+    new_nodes: Any,
+    *rest: Any,
+) -> Any:
+    kind, opset = node.kind(), _globals.GLOBALS.export_onnx_opset_version
+
+    def lower(*operands: Any) -> Any:
+        return stock(graph, block, node, operands, env, values_in_env, new_nodes, *rest)
+
+    g = jit_utils.GraphContext(graph, block, opset, node, {}, env, values_in_env, new_nodes)
+    try:
+        own = None if _has_users_lowering(kind) else LOWERINGS.get(kind)
+        result = own(g, job.prepared, lower, *inputs) if own else lower(*inputs)
+    except Error:
+        raise
+    except torch.onnx.errors.UnsupportedOperatorError as error:
+        cure = "use a newer opset" if "was added in" in str(error) else _REGISTER
+        raise ModelError(
+            f"cannot export {_native.site_of(node)}: {_reason(error)} To go on, {cure}."
+        ) from error
+    except Exception as error:
+        raise ModelError(
+            f"cannot export {_native.site_of(node)}: {_reason(error)} To go on, fix the sizes that "
+            f"it depends on in the input spec, or {_REGISTER}."
+        ) from error
+    return conform(g, node, result)
+
+
+_REGISTER = "write it with other operators, or use torch.onnx.register_custom_op_symbolic"
+
+
+def _has_users_lowering(kind: str) -> bool:
+    group = registration.registry.get_function_group(kind) if kind in LOWERINGS else None
+    return group is not None and bool(group._functions._overrides)
+
+
+class _Passes:
+    """Stands for `torch._C` in the exporter, to leave out or to watch some of its passes."""
+
+    # The facts stand in for its inference over the whole graph, and for the example outputs.
+    _SKIPPED = ("_jit_pass_onnx_graph_shape_type_inference", "_jit_pass_onnx_assign_output_shape")
+    # It would print the whole graph on any failure.
+    _QUIET = ("_jit_onnx_log", "_jit_set_onnx_log_enabled")
+
+    def __getattr__(self, name: str) -> Any:
+        job = _thread.job
+        if job is None:
+            return getattr(torch._C, name)
+        if name in self._SKIPPED or (name in self._QUIET and not _thread.verbose):
+            return lambda *_: None
+        if name == "_jit_pass_onnx_assign_scoped_names_for_node_and_value":
+            return functools.partial(self._rename, job, getattr(torch._C, name))
+        return getattr(torch._C, name)
+
+    @staticmethod
+    def _rename(job: Job, stock: Callable[..., None], graph: torch.Graph) -> None:
+        job.prepared.find_seeds(graph)
+        stock(graph)
+        job.prepared.publish_seeds()
+
+
+def _during_job(stock: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(stock)
+    def dispatch(*args: Any, **keywords: Any) -> Any:
+        job = _thread.job
+        return stock(*args, **keywords) if job is None else ours(stock, job, *args, **keywords)
+
+    return dispatch
+
+
+def _when_enabled(stock: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(stock)
+    def dispatch(*args: Any, **keywords: Any) -> Any:
+        if _thread.settings is None:
+            return stock(*args, **keywords)
+        return ours(stock, *args, **keywords)
+
+    return dispatch
+
+
+def _public_export(stock: Callable[..., Any], model: Any, *args: Any, **keywords: Any) -> Any:
+    if isinstance(model, _SCRIPT):  # The new exporter, which is the default, refuses these.
+        keywords.setdefault("dynamo", False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "You are using the legacy|The feature will be removed")
+        return stock(model, *args, **keywords)
+
+
+def _replacements() -> dict[tuple[Any, str], Any]:
+    return {
+        (torch.onnx, "export"): _when_enabled(torch.onnx.export, _public_export),
+        (utils, "_export"): _when_enabled(utils._export, _export),
+        (utils, "_create_jit_graph"): _during_job(utils._create_jit_graph, _create_jit_graph),
+        (utils, "_run_symbolic_function"): _during_job(
+            utils._run_symbolic_function, _run_symbolic_function
+        ),
+        (utils, "_C"): _Passes(),
+    }
+
+
+_originals = {place: getattr(*place) for place in _replacements()}
+
+
+@contextmanager
+def hooked(settings: Settings) -> Iterator[list[Summary]]:
+    """Yield a list that gains a summary for each export of this thread."""
+    global _users
+    with _patch_lock:
+        if _users == 0:
+            for place, replacement in _replacements().items():
+                _originals[place] = getattr(*place)
+                setattr(*place, replacement)
+        _users += 1
+    outer = _thread.settings, _thread.summaries
+    _thread.settings, _thread.summaries = settings, []
+    try:
+        yield _thread.summaries
+    finally:
+        _thread.settings, _thread.summaries = outer
+        with _patch_lock:
+            _users -= 1
+            if _users == 0:
+                for place, original in _originals.items():
+                    setattr(*place, original)
