@@ -37,7 +37,11 @@ bool aliasesUnannotated(std::string_view name) {
                                                             "unsafe_split",
                                                             "unsafe_chunk",
                                                             "unsafe_split_with_sizes",
-                                                            "data"});
+                                                            "data",
+                                                            "histogramdd",
+                                                            "flatten_dense_tensors",
+                                                            "unflatten_dense_tensors",
+                                                            "_reshape_from_tensor"});
 }
 
 bool makesNewView(std::string_view name) {

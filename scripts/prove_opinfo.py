@@ -5,6 +5,7 @@ scripts/run python scripts/prove_opinfo.py [--verbose] [ENTRY...]
 
 import argparse
 import multiprocessing
+import re
 import sys
 import warnings
 from collections import Counter
@@ -21,6 +22,7 @@ from rules.opinfo import ENTRIES, judge_entry, judge_errors
 Findings = tuple[dict[str, list[str]], Counter[str]]
 OTHER_DTYPES = (torch.int64, torch.bool, torch.uint8, torch.complex64, torch.bfloat16)
 OTHER_SAMPLES = 6
+NOTES_SHOWN = 5
 
 
 def prove(name: str, variants: int) -> Findings:
@@ -72,6 +74,11 @@ class Worker:
         return notes | {"crashed": ["at other sizes; only its own were checked"]}, counts
 
 
+def distinct(notes: list[str]) -> list[str]:
+    """One note of each kind, whatever its numbers."""
+    return list({re.sub(r"[^a-z]", "", note.split(" at [")[0]): note for note in notes}.values())
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("entries", nargs="*", metavar="ENTRY", help="default: all")
@@ -90,7 +97,7 @@ def main() -> int:
         inexact += [name] if notes["inexact"] else []
         for kind, lines in notes.items():
             if options.verbose or kind in ("WRONG", "crashed"):
-                for line in lines[:3]:
+                for line in distinct(lines)[:NOTES_SHOWN]:
                     print(f"{name}: {kind} ({len(lines)}): {line}", flush=True)
     print("inexact:", *inexact)
     print(*(f"{key}={count}" for key, count in total.items()))

@@ -125,6 +125,8 @@ const Rules kRules(
          likeSelf(always<DType::Unknown>)},
         {"to_dense", likeSelf(askedOrSelf)},
         {"real imag", likeSelf([](const Call& call) { return realOf(selfType(call)); })},
+        {"_assert_async _assert_tensor_metadata _linalg_check_errors record_stream retain_grad",
+         [](const Call&) { return Fact::none(); }},
         {"clone", clone},
         {"contiguous", contiguous},
         {"dropout feature_dropout alpha_dropout feature_alpha_dropout", dropout},

@@ -21,7 +21,7 @@ Dims Convolution::apply(const Dims& input) const {
     demand(trivial || ge(size, 1), "a spatial dim is empty");
     if (padding.empty()) {
       demand(eq(stride[i], 1), "padding 'same' needs a stride of 1");
-      demand(ge(size, 1), "a spatial dim is empty");
+      demand(ge(size, 1) && ge(weight[i + 2], 1), "a spatial dim is empty");
       shape.push_back(size);
       continue;
     }
@@ -122,13 +122,13 @@ const Rules kRules(
     Operands::Tensors,
     {
         {"convolution _convolution _convolution_mode",
-         returns(selfType, general, Memory::LikeOperands)},
-        {"conv1d", returns(selfType, convolve<1, false>, Memory::LikeOperands)},
-        {"conv2d", returns(selfType, convolve<2, false>, Memory::LikeOperands)},
-        {"conv3d", returns(selfType, convolve<3, false>, Memory::LikeOperands)},
-        {"conv_transpose1d", returns(selfType, convolve<1, true>, Memory::LikeOperands)},
-        {"conv_transpose2d", returns(selfType, convolve<2, true>, Memory::LikeOperands)},
-        {"conv_transpose3d", returns(selfType, convolve<3, true>, Memory::LikeOperands)},
+         returns(selfType, general, Memory::LikeOperandsInBuffer)},
+        {"conv1d", returns(selfType, convolve<1, false>, Memory::LikeOperandsInBuffer)},
+        {"conv2d", returns(selfType, convolve<2, false>, Memory::LikeOperandsInBuffer)},
+        {"conv3d", returns(selfType, convolve<3, false>, Memory::LikeOperandsInBuffer)},
+        {"conv_transpose1d", returns(selfType, convolve<1, true>, Memory::LikeOperandsInBuffer)},
+        {"conv_transpose2d", returns(selfType, convolve<2, true>, Memory::LikeOperandsInBuffer)},
+        {"conv_transpose3d", returns(selfType, convolve<3, true>, Memory::LikeOperandsInBuffer)},
         {"conv_tbc", returns(selfType, timeFirst)},
         {"im2col", returns(selfType, imageToColumns)},
         {"col2im", returns(selfType, columnsToImage)},

@@ -153,7 +153,7 @@ const Rules kRules(
     Operands::Tensors,
     {
         {"relu relu6 gelu silu mish elu selu celu leaky_relu hardtanh hardsigmoid hardswish "
-         "hardshrink softshrink softplus threshold sign sgn frac round.decimals special_round",
+         "hardshrink softshrink softplus threshold sign sgn frac special_round",
          unary(selfType)},
         {"log_sigmoid rrelu nan_to_num conj_physical _conj_physical", likeSelf(selfType)},
         {"acos acosh arccos arccosh arcsin arcsinh arctan arctanh asin asinh atan atanh cos cosh "
@@ -180,7 +180,7 @@ const Rules kRules(
         {"floor", followedUnary<UnaryOp::Floor, selfType>},
         {"ceil", followedUnary<UnaryOp::Ceil, selfType>},
         {"trunc fix", followedUnary<UnaryOp::Trunc, selfType>},
-        {"round", followedUnary<UnaryOp::Round, selfType>},
+        {"round", ifTakes("decimals", unary(selfType), followedUnary<UnaryOp::Round, selfType>)},
         {"sqrt", followedUnary<UnaryOp::Sqrt, selfFloat>},
         {"reciprocal", followedUnary<UnaryOp::Reciprocal, selfFloat>},
         {"bitwise_not", followedUnary<UnaryOp::Not, selfType>},
@@ -195,8 +195,8 @@ const Rules kRules(
         {"remainder", binary<Remainder>()},
         {"fmod", binary<Fmod>()},
         {"pow", binary<Power>()},
-        {"minimum min.other fmin", binary<Min>()},
-        {"maximum max.other fmax", binary<Max>()},
+        {"minimum fmin", binary<Min>()},
+        {"maximum fmax", binary<Max>()},
         {"eq", binary<Equal>()},
         {"ne not_equal", binary<NotEqual>()},
         {"lt less", binary<Less>()},
@@ -228,7 +228,7 @@ const Rules kRules(
         {"addcmul addcdiv", broadcasting(promoted<3>)},
         {"lerp", broadcasting(promoted<>)},
         {"clamp clip clamp_min clamp_max", typed(promoted<3>, clamp)},
-        {"where.self where.ScalarSelf where.ScalarOther where.Scalar", typed(whereType, where)},
+        {"where", ifTakes("other", typed(whereType, where), likeOperator("aten::nonzero_numpy"))},
         {"masked_fill", typed(selfType, maskedFill)},
         {"prelu", returns(selfType, prelu, Memory::LikeOperands)},
         {"_prelu_kernel", broadcasting(selfType)},

@@ -116,6 +116,11 @@ Dims space(const Call& call) {
   return sizesOf(call, "steps");
 }
 
+Dims permutedInMemory(const Call& call) {
+  permute(requested(call), call.axes("physical_layout"));
+  return requested(call);
+}
+
 Dims vectorOfLength(const Call& call) { return sizesOf(call, 0); }
 Dims eye(const Call& call) { return sizesOf(call, 0) + sizesOf(call, call.takes("m") ? 1 : 0); }
 
@@ -172,9 +177,8 @@ TensorFact fromData(const Call& call) {
   if (call.takes("data") && !numbers.empty() && numbers.front().isUnknown()) {
     throw Undecidable("the elements may be lists");
   }
-  DType natural = numbers.empty() ? DType::Unknown : naturalType(numbers.front());
-  // `as_tensor` of a lone float keeps its precision in some releases.
-  if (call.name() == "aten::as_tensor" && call[0].is(Fact::Kind::Float)) natural = DType::Unknown;
+  const DType natural = numbers.empty() ? DType::Unknown : naturalType(numbers.front());
+
   TensorFact result(call.dtype("dtype", natural), shape, Layout::packed());
   if (std::ranges::any_of(numbers, &Fact::isUnknown)) return result;
   auto next = numbers.begin();
@@ -208,7 +212,7 @@ Dims multinomial(const Call& call) {
 const Rules kRules(
     Operands::Tensors,
     {
-        {"empty rand randn normal.float_float", unfilled<askedOrFloat>()},
+        {"empty rand randn", unfilled<askedOrFloat>()},
         {"new_empty empty_like rand_like randn_like randint_like", unfilled<askedOrSelf>()},
         {"randint", unfilled<askedOrInt64>()},
         {"zeros", constant<askedOrFloat, 0>()},
@@ -217,7 +221,8 @@ const Rules kRules(
         {"new_ones ones_like", constant<askedOrSelf, 1>()},
         {"full", full<fullType>()},
         {"new_full full_like", full<askedOrSelf>()},
-        {"empty_strided empty_permuted", returns(askedOrFloat, requested)},
+        {"empty_strided", returns(askedOrFloat, requested)},
+        {"empty_permuted", returns(askedOrFloat, permutedInMemory)},
         {"new_empty_strided", returns(askedOrSelf, requested)},
         {"scalar_tensor",
          [](const Call& call) { return scalarTensor(call[0], askedOrFloat(call)); }},
@@ -235,8 +240,7 @@ const Rules kRules(
         {"triu_indices", returns(askedOrInt64, triangleIndices<false>)},
         {"randperm", typed(askedOrInt64, randomPermutation)},
         {"normal",
-         returns([](const Call& call) { return typeOf(call[call[0].isTensor() ? 0 : 1]); },
-                 broadcastOperands)},
+         ifTakes("size", unfilled<askedOrFloat>(), returns(firstTensorType, broadcastOperands))},
         {"binomial", returns(selfType, broadcastOperands)},
         {"bernoulli", returns(selfType, bernoulli)},
         {"normal_ normal_functional uniform random exponential geometric cauchy log_normal poisson "

@@ -48,6 +48,9 @@ Dims indexedShape(const Call& call) {
   const Dims rest = reduce(dims, axes, false);
   const int64_t at = adjacent ? axes.front() : 0;
   Dims shape = subDims(rest, 0, at) + picked + subDims(rest, at);
+  for (const auto& [index, size] : bounded) {
+    demand(isEmpty(picked) || gt(size, 0), "an empty dim cannot be indexed");
+  }
   unless(isEmpty(shape), [&] {
     for (const auto& [index, size] : bounded) demandIndicesWithin(index, -size, size);
   });
@@ -96,14 +99,14 @@ TensorFact indexSelect(const Call& call) {
     return {self.dtype, Dims()};
   }
   TensorFact result = gathered(self, axis, indices);
-  unless(isEmpty(result.dims()), [&] { demandIndicesWithin(indices, 0, size); });
+  demandIndicesWithin(indices, 0, size);
   return result;
 }
 
 TensorFact embedding(const Call& call) {
   const Dims& table = dimsOfRank(call, "weight", 2);
   const Dims shape = call.dims("indices") + Dims{table[1]};
-  unless(eq(table[1], 0), [&] { demandIndicesWithin(call.tensor("indices"), 0, table[0]); });
+  demandIndicesWithin(call.tensor("indices"), 0, table[0]);
   return {selfType(call), shape, layoutOf(Memory::Packed, call)};
 }
 
@@ -232,7 +235,7 @@ Dims oneHot(const Call& call) {
 const Rules kRules(
     Operands::Tensors,
     {
-        {"index.Tensor index.Tensor_hacked_twin _unsafe_index", typed(selfType, index)},
+        {"index _unsafe_index", typed(selfType, index)},
         {"index_put _index_put_impl _unsafe_index_put", returns(selfType, checkedSelf<indexPut>)},
         {"index_select", typed(selfType, indexSelect)},
         {"embedding", typed(selfType, embedding)},
@@ -252,7 +255,7 @@ const Rules kRules(
         {"masked_scatter",
          returns(selfType, [](const Call& call) { return broadcast(call.dims(0), call.dims(1)); })},
         {"nonzero argwhere", returns(kInt64, nonzero)},
-        {"nonzero_numpy where", nonzeroPerAxis},
+        {"nonzero_numpy", nonzeroPerAxis},
         {"nonzero_static", returns(kInt64,
                                    [](const Call& call) {
                                      return sizesOf(call, "size") + Dims{call.tensor(0).rank()};

@@ -93,6 +93,7 @@ const Fact& firstPart(const Call& call) {
 DType firstType(const Call& call) { return typeOf(firstPart(call)); }
 
 TensorFact hstack(const Call& call) {
+  demand(ge(call[0].asList().length, 1), "there is nothing to join");
   return joinPrepared(call, firstPart(call).tensor().rank() <= 1 ? 0 : 1, atLeast1d);
 }
 

@@ -39,6 +39,11 @@ Dims singularValues(const Call& call) { return matrices(call).of({matrices(call)
 Shapes withStatus(const Call& call) { return {squareShape(call), squareBatch(call)}; }
 Shapes eigenpairs(const Call& call) { return {eigenvalues(call), squareShape(call)}; }
 
+Dims squareUnlessEmpty(const Call& call) {
+  unless(isEmpty(call.dims(0)), [&] { squares(call); });
+  return call.dims(0);
+}
+
 /// The factors in one matrix, their pivots or scales, and a status.
 Shapes packedFactors(const Call& call) {
   return {call.dims(0), singularValues(call), matrices(call).batch};
@@ -134,6 +139,7 @@ Fact leastSquares(const Call& call) {
 
 /// Tolerances that are tensors broadcast with the batch, except on the short cut for no elements.
 Dims toleratedBatch(const Call& call) {
+  if (call.flag("hermitian")) squareUnlessEmpty(call);
   const Dims batch = matrices(call).batch;
   for (const Fact& tolerance : call.arguments().subspan(1)) {
     if (!tolerance.isTensor()) continue;
@@ -155,8 +161,7 @@ Dims pseudoInverse(const Call& call) {
 Dims conditionNumber(const Call& call) {
   const auto order = call["p"].isNone() ? 2.0 : asDouble(call["p"]).constant();
   if (!order && !call["p"].is(Fact::Kind::Str)) throw Undecidable("the order is not known");
-  if (order && std::abs(*order) == 2) return matrices(call).batch;
-  unless(isEmpty(call.dims(0)), [&] { squares(call); });
+  if (!order || std::abs(*order) != 2) squareUnlessEmpty(call);
   return matrices(call).batch;
 }
 
@@ -177,7 +182,7 @@ Dims applyReflectors(const Call& call) {
   const Matrices other = matrices(call, 2);
   const Expr side = call.flag("left") ? other.rows : other.columns;
   unify(side, matrices(call).rows, "the rows of the reflectors and the side that they meet");
-  demand(le(reflectors(call), min(side, matrices(call).columns)), "there are too many reflectors");
+  unify(reflectors(call), matrices(call).diagonal(), "the numbers of scales and of reflectors");
   unifyShapes(other.batch, matrices(call).batch, "the batches");
   return other.shape();
 }
@@ -215,9 +220,10 @@ DType powersType(const Call& call) { return accumulatorFor(selfType(call)); }
 const Rules kRules(
     Operands::Tensors,
     {
-        {"linalg_cholesky cholesky cholesky_inverse linalg_inv inverse linalg_matrix_exp "
+        {"linalg_cholesky cholesky_inverse linalg_inv inverse linalg_matrix_exp "
          "matrix_exp linalg_matrix_power matrix_power",
          returns(selfType, squareShape)},
+        {"cholesky", returns(selfType, squareUnlessEmpty)},
         {"linalg_cholesky_ex linalg_inv_ex", returnsEach({selfType, kInt32}, withStatus)},
         {"linalg_det det logdet", returns(selfType, squareBatch)},
         {"linalg_slogdet slogdet", returnsAlike({selfType, selfReal}, squareBatch)},

@@ -24,12 +24,20 @@ Rule loss(TypeRule type = selfType) {
   return returns(type, reducedLoss<Each>);
 }
 
-/// The other operands are applied to a loss of self's shape, in place.
-Dims intoSelf(const Call& call) {
-  for (const char* name : {"target", "weight", "pos_weight"}) {
-    if (call.given(name)) demandBroadcastsTo(call.dims(name), call.dims(0));
-  }
+Dims softMargin(const Call& call) {
+  demandBroadcastsTo(call.dims("target"), call.dims(0));
   return call.dims(0);
+}
+
+/// The loss starts from the target, and the other operands are applied to it in place.
+Dims withLogits(const Call& call) {
+  const Dims& target = call.dims("target");
+  demandBroadcastsTo(call.dims(0), target);
+  if (call.given("weight")) demandBroadcastsTo(call.dims("weight"), target);
+  if (call.given("pos_weight")) {
+    demandBroadcastsTo(broadcast(call.dims("pos_weight"), target), call.dims(0));
+  }
+  return target;
 }
 
 /// The operands are squeezed, so only their numbers of elements are certain to be equal.
@@ -134,8 +142,8 @@ const Rules kRules(Operands::Tensors,
                        {"hinge_embedding_loss", loss<broadcastOperands>(pairType)},
                        {"margin_ranking_loss", loss<ofEqualRanks>(pairType)},
                        {"cosine_embedding_loss", loss<cosineEmbedding>(pairType)},
-                       {"soft_margin_loss binary_cross_entropy_with_logits",
-                        loss<intoSelf>(commonFloat)},
+                       {"soft_margin_loss", loss<softMargin>(commonFloat)},
+                       {"binary_cross_entropy_with_logits", loss<withLogits>(commonFloat)},
                        {"binary_cross_entropy", loss<binaryCrossEntropy>()},
                        {"nll_loss nll_loss2d nll_loss_nd cross_entropy_loss",
                         loss<classification>(classificationType)},

@@ -21,9 +21,8 @@ void demandOnePerChannel(const Call& call, Expr channels) {
 /// That training needs more than one value for each channel is a check of `torch.nn.functional`,
 /// which a script keeps and a trace drops. The operators run without it.
 Dims perChannel(const Call& call) {
-  const Dims& input = dimsOfLeastRank(call, 0, 2);
-  unless(isEmpty(input), [&] { demandOnePerChannel(call, input[1]); });
-  return input;
+  unless(isEmpty(call.dims(0)), [&] { demandOnePerChannel(call, dimsOfLeastRank(call, 0, 2)[1]); });
+  return call.dims(0);
 }
 
 /// The saved statistics are empty outside training.
@@ -95,7 +94,7 @@ Dims renorm(const Call& call) {
 const Rules kRules(
     Operands::Tensors,
     {
-        {"batch_norm instance_norm", returns(selfType, perChannel, Memory::LikeOperands)},
+        {"batch_norm instance_norm", returns(selfType, perChannel, Memory::LikeOperandsInBuffer)},
         {"quantized_batch_norm quantized::batch_norm quantized::batch_norm_relu "
          "quantized::batch_norm1d quantized::batch_norm1d_relu quantized::batch_norm2d "
          "quantized::batch_norm2d_relu quantized::batch_norm3d quantized::batch_norm3d_relu "
@@ -106,7 +105,8 @@ const Rules kRules(
         {"_batch_norm_with_update _batch_norm_no_update",
          returnsEach({selfType, statisticsType, statisticsType, always<DType::UInt8>},
                      nativeBatchNorm)},
-        {"group_norm quantized::group_norm", returns(selfType, groupNorm, Memory::LikeOperands)},
+        {"group_norm quantized::group_norm",
+         returns(selfType, groupNorm, Memory::LikeOperandsInBuffer)},
         {"native_group_norm",
          returnsEach({selfType, statisticsType, statisticsType}, nativeGroupNorm)},
         {"layer_norm", returns(selfType, layerNorm, Memory::Packed)},

@@ -89,6 +89,18 @@ void unless(const Cond& exempt, const std::function<void()>& checks) {
   walkBranches(exempt, [] { return Facts(); }, checked);
 }
 
+Rule ifTakes(const char* argument, Rule with, Rule without) {
+  return [argument, with = std::move(with), without = std::move(without)](const Call& call) {
+    return call.takes(argument) ? with(call) : without(call);
+  };
+}
+
+Rule likeOperator(std::string name) {
+  return [name = std::move(name)](const Call& call) {
+    return findRule(Operands::Tensors, name, {})(call);
+  };
+}
+
 Expr countNonzero(const Fact& mask) {
   const TensorFact& tensor = mask.tensor();
   if (tensor.contents) {

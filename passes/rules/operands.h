@@ -34,6 +34,13 @@ void demandNonEmpty(const Dims& dims, std::string_view failure);
 /// checks when there is nothing to compute.
 void unless(const Cond& exempt, const std::function<void()>& checks);
 
+/// Picks between the overloads of a name by an argument that only some take. Unlike their own
+/// names, that also finds their `out=` forms.
+Rule ifTakes(const char* argument, Rule with, Rule without);
+
+/// The rule that another family registers under `name`.
+Rule likeOperator(std::string name);
+
 /// How many elements of a tensor are not zero. It is the same symbol until the tensor is written.
 Expr countNonzero(const Fact& mask);
 

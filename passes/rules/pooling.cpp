@@ -90,7 +90,7 @@ Dims unpool(const Call& call) {
   return withOutputSize<Spatial>(call, input);
 }
 
-Rule values(ShapeRule shape) { return returns(selfType, shape, Memory::LikeOperands); }
+Rule values(ShapeRule shape) { return returns(selfType, shape, Memory::LikeOperandsInBuffer); }
 Rule withIndices(ShapeRule shape) { return returnsAlike({selfType, kInt64}, shape); }
 
 const Rules kRules(

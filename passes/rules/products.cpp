@@ -34,6 +34,16 @@ Dims added(const Call& call) {
   return shape;
 }
 
+/// With an empty matrix it scales self, whose shape the result then takes.
+Dims addedToVector(const Call& call) {
+  Dims shape = added<strictProduct<2, 1, 1>>(call);
+  const Dims& self = call.dims(0);
+  if (!isEmpty(call.dims(1)).isFalse() && (self.empty() || !eq(self[0], shape[0]).isTrue())) {
+    throw Undecidable("the matrix may be empty");
+  }
+  return shape;
+}
+
 Dims linear(const Call& call) {
   const Dims& weight = dimsOfRank(call, "weight", 1, 2);
   Dims shape = matmul(call.dims(0), Dims(weight.rbegin(), weight.rend()));
@@ -178,6 +188,13 @@ Dims reducedPair(const Call& call, int64_t axis, bool keep) {
 
 Dims alongDim(const Call& call) { return reducedPair(call, call.constant("dim"), false); }
 
+/// Two plain vectors do not broadcast.
+Dims vectorDot(const Call& call) {
+  if (call.dims(0).size() == 1 && call.dims(1).size() == 1)
+    unifyShapes(call.dims(0), call.dims(1), kInner);
+  return alongDim(call);
+}
+
 Dims distances(const Call& call) {
   const Dims& other = dimsOfLeastRank(call, 1, 2);
   const Dims transposed = subDims(other, 0, -2) + Dims{other.back(), other[other.size() - 2]};
@@ -187,6 +204,11 @@ Dims distances(const Call& call) {
 Dims distancesWithin(const Call& call) {
   const Expr rows = dimsOfRank(call, 0, 2).front();
   return {floorDiv(rows * (rows - 1), 2)};
+}
+
+DType covarianceType(const Call& call) {
+  const bool alike = !call.given("aweights") || typeOf(call["aweights"]) == selfType(call);
+  return alike ? selfFloat(call) : DType::Unknown;
 }
 
 /// A single variable gives a scalar.
@@ -216,7 +238,7 @@ const Rules kRules(
         {"dot vdot", returns(selfType, strictProduct<1, 1>)},
         {"addmm _addmm_activation",
          returns(productType, added<strictProduct<2, 2, 1>>, Memory::Packed)},
-        {"addmv", returns(typeOfArgument<2>, added<strictProduct<2, 1, 1>>)},
+        {"addmv", returns(typeOfArgument<2>, addedToVector)},
         {"baddbmm", returns(productType, added<strictProduct<3, 3, 1>>, Memory::Packed)},
         {"addbmm",
          returns(selfType,
@@ -230,7 +252,7 @@ const Rules kRules(
         {"linalg_multi_dot chain_matmul", returns(listType, chainProduct)},
         {"einsum", returns(einsumType, einsum)},
         {"cross linalg_cross", returns(selfType, cross)},
-        {"linalg_vecdot", returns(selfType, alongDim)},
+        {"linalg_vecdot", returns(selfType, vectorDot)},
         {"cosine_similarity", returns(promotedFloat<>, alongDim)},
         {"pairwise_distance",
          returns([](const Call& call) { return realOf(promotedFloat(call)); },
@@ -241,11 +263,7 @@ const Rules kRules(
                          [](const Call& call) { return subDims(broadcastOperands(call), 0, 0); })},
         {"trace", returns([](const Call& call) { return accumulatorFor(selfType(call)); },
                           [](const Call& call) { return subDims(dimsOfRank(call, 0, 2), 2); })},
-        {"cov corrcoef", returns(
-                             [](const Call& call) {
-                               return call.given("aweights") ? DType::Unknown : selfFloat(call);
-                             },
-                             covariance)},
+        {"cov corrcoef", returns(covarianceType, covariance)},
     });
 
 }  // namespace

@@ -82,8 +82,6 @@ Dims embeddingBag(const Call& call) {
   return {bags, embeddingWidth(call)};
 }
 
-DType tensorType(const Call& call) { return typeOf(call[call[0].isTensor() ? 0 : 1]); }
-
 /// Whether operands of different shapes broadcast depends on the backend.
 Dims arithmetic(const Call& call) {
   if (!call[1].isTensor() || call.takes("b")) return call.dims(call[0].isTensor() ? 0 : 1);
@@ -130,6 +128,8 @@ const Rules kRules(
          })},
         {"quantize_per_channel", returns(askedOrSelf, perChannel)},
         {"dequantize", likeSelf(kFloat32)},
+        {"q_scale", [](const Call&) { return Real(); }},
+        {"q_zero_point", [](const Call&) { return freshInt(); }},
         {"int_repr", returns(storedType, storedShape)},
         {"fake_quantize_per_tensor_affine fused_moving_avg_obs_fake_quant", likeSelf(selfType)},
         {"fake_quantize_per_channel_affine", returns(selfType, perChannel)},
@@ -140,7 +140,7 @@ const Rules kRules(
         {"quantized::add quantized::add_relu quantized::mul quantized::mul_relu "
          "quantized::add_scalar quantized::add_scalar_relu quantized::mul_scalar "
          "quantized::mul_scalar_relu",
-         returns(tensorType, arithmetic)},
+         returns(firstTensorType, arithmetic)},
         {"quantized::matmul",
          returns(selfType, [](const Call& call) { return matmul(call.dims(0), call.dims(1)); })},
         {"quantized::cat quantized::cat_relu", returns(listType, cat)},

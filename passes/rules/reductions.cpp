@@ -54,6 +54,14 @@ Rule fold() {
   });
 }
 
+Rule withPositions() { return returnsAlike({selfType, kInt64}, reducedNonEmpty); }
+
+/// Of two tensors, along one axis, or of all the elements.
+Rule extremum(const char* ofAll, const char* ofTwo) {
+  return ifTakes("other", likeOperator(ofTwo),
+                 ifTakes("dim", withPositions(), likeOperator(ofAll)));
+}
+
 DType sumType(const Call& call) { return call.dtype("dtype", accumulatorFor(selfType(call))); }
 DType normType(const Call& call) { return realOf(askedOrSelf(call)); }
 DType logicalType(const Call& call) {
@@ -169,20 +177,22 @@ DType trapezoidType(const Call& call) {
 Fact gradient(const Call& call) {
   const TensorFact& self = call.tensor(0);
   const Axes axes = call.given("dim") ? call.axes("dim") : allAxes(self.rank());
-  for (const int64_t axis : axes) {
-    demand(gt(self.dim(axis), call.integer("edge_order")), "a dim is too short for its edges");
-  }
-  const bool coordinates = call.overload().starts_with("tensor");
+  axisMask(axes, self.rank());
+  const Expr order = call.integer("edge_order");
   Facts results;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    DType dtype = self.dtype;
-    if (coordinates) {
+  for (const int64_t axis : axes) {
+    demand(gt(self.dim(axis), order), "a dim is too short for its edges");
+    TensorFact result(floatFor(self.dtype), self.shape);
+    if (call.overload().starts_with("tensor")) {
       const std::vector<TensorFact> spacing = call.tensors("spacing");
       demand(spacing.size() == axes.size(), "each axis needs its coordinates");
-      dtype = promote(floatFor(spacing[i].dtype), dtype);
-      SymbolMap::instance().markIncomplete();
+      const TensorFact& points = spacing[results.size()];
+      demand(gt(points.dim(0), order), "there are too few coordinates for the edges");
+      // Between the edges, the coordinates broadcast with the values.
+      result = {floatFor(promote(points.dtype, self.dtype)),
+                withDim(self.dims(), axis, broadcast(self.dim(axis) - 2, points.dim(0) - 2) + 2)};
     }
-    results.emplace_back(TensorFact(floatFor(dtype), self.shape));
+    results.emplace_back(std::move(result));
   }
   return Fact::list(std::move(results));
 }
@@ -209,13 +219,15 @@ const Rules kRules(
     {
         {"sum", fold<Add, sumType, reduced>()},
         {"prod", fold<Multiply, sumType, reduced>()},
-        {"max amax", fold<Max, selfType, reducedNonEmpty>()},
-        {"min amin", fold<Min, selfType, reducedNonEmpty>()},
+        {"amax", fold<Max, selfType, reducedNonEmpty>()},
+        {"amin", fold<Min, selfType, reducedNonEmpty>()},
+        {"max", extremum("aten::amax", "aten::maximum")},
+        {"min", extremum("aten::amin", "aten::minimum")},
         {"all", fold<And, logicalType, reducedLogically>()},
         {"any", fold<Or, logicalType, reducedLogically>()},
         {"nansum", returns(sumType, reduced)},
         {"mean nanmean", returns(askedOrSelf, reduced)},
-        {"median nanmedian", returns(selfType, scalarShape)},
+        {"median nanmedian", ifTakes("dim", withPositions(), returns(selfType, scalarShape))},
         {"std var", returns(selfReal, reduced)},
         {"std_mean var_mean", returnsAlike({selfReal, selfType}, reduced)},
         {"logsumexp special_logsumexp", returns(selfFloat, reduced)},
@@ -223,9 +235,7 @@ const Rules kRules(
         {"hash_tensor", returns(always<DType::UInt64>, reducedNonEmpty)},
         {"argmax argmin", returns(kInt64, reducedNonEmpty)},
         {"aminmax _aminmax", returnsAlike({selfType, selfType}, reducedNonEmpty)},
-        {"max.dim max.dim_max min.dim min.dim_min median.dim median.dim_values nanmedian.dim "
-         "nanmedian.dim_values mode",
-         returnsAlike({selfType, kInt64}, reducedNonEmpty)},
+        {"mode", withPositions()},
         {"kthvalue", returnsAlike({selfType, kInt64}, kthValue)},
         {"quantile nanquantile", returns(selfType, quantile)},
         {"norm linalg_vector_norm", returns(normType, vectorNorm)},
@@ -241,7 +251,7 @@ const Rules kRules(
                             sumToSize)},
 
         {"cumsum cumprod", returns(sumType, alongAxis)},
-        {"logcumsumexp _logcumsumexp", returns(selfType, alongAxisUnlessEmpty)},
+        {"logcumsumexp _logcumsumexp", returns(selfType, alongAxis)},
         {"cummax cummin", returnsAlike({selfType, kInt64}, alongAxisUnlessEmpty)},
         {"softmax log_softmax special_softmax special_log_softmax _softmax _log_softmax "
          "_safe_softmax",

@@ -46,7 +46,7 @@ Dims padded(const Call& call, PadMode mode) {
 template <PadMode Mode>
 Rule padding() {
   return returns(
-      selfType, [](const Call& call) { return padded(call, Mode); }, Memory::LikeOperands);
+      selfType, [](const Call& call) { return padded(call, Mode); }, Memory::LikeOperandsInBuffer);
 }
 
 Dims pad(const Call& call) {
@@ -132,6 +132,10 @@ Dims pixelShuffle(const Call& call) {
   for (const Expr size : subDims(image, 1)) {
     shape.push_back(Up ? size * factor : dividedExactly(size, factor, kFailure));
   }
+  // Unshuffling returns an empty tensor as it is.
+  const Cond unchanged = Up ? Cond(false) : isEmpty(call.dims(0));
+  std::ranges::transform(call.dims(0), shape, shape.begin(),
+                         [&](Expr before, Expr after) { return select(unchanged, before, after); });
   return shape;
 }
 
@@ -145,20 +149,20 @@ Dims channelShuffle(const Call& call) {
 const Rules kRules(
     Operands::Tensors,
     {
-        {"pad _pad_enum", returns(selfType, pad, Memory::LikeOperands)},
+        {"pad _pad_enum", returns(selfType, pad, Memory::LikeOperandsInBuffer)},
         {"constant_pad_nd", padding<PadMode::Constant>()},
         {"reflection_pad1d reflection_pad2d reflection_pad3d", padding<PadMode::Reflect>()},
         {"replication_pad1d replication_pad2d replication_pad3d", padding<PadMode::Replicate>()},
         {"_pad_circular", padding<PadMode::Circular>()},
         {"upsample_nearest1d _upsample_nearest_exact1d upsample_linear1d",
-         returns(selfType, upsample<1>, Memory::LikeOperands)},
+         returns(selfType, upsample<1>, Memory::LikeOperandsInBuffer)},
         {"upsample_nearest2d _upsample_nearest_exact2d upsample_bilinear2d upsample_bicubic2d "
          "_upsample_bilinear2d_aa _upsample_bicubic2d_aa _upsample_lanczos2d_aa",
-         returns(selfType, upsample<2>, Memory::LikeOperands)},
+         returns(selfType, upsample<2>, Memory::LikeOperandsInBuffer)},
         {"upsample_nearest3d _upsample_nearest_exact3d upsample_trilinear3d",
-         returns(selfType, upsample<3>, Memory::LikeOperands)},
+         returns(selfType, upsample<3>, Memory::LikeOperandsInBuffer)},
         {"__interpolate __upsample __upsample_nearest __upsample_bilinear",
-         returns(selfType, interpolate, Memory::LikeOperands)},
+         returns(selfType, interpolate, Memory::LikeOperandsInBuffer)},
         {"grid_sampler grid_sampler_2d grid_sampler_3d", returns(selfType, gridSample)},
         {"affine_grid_generator", returns(selfType, affineGrid)},
         {"pixel_shuffle", returns(selfType, pixelShuffle<true>)},

@@ -34,7 +34,7 @@ Layout layoutOf(Memory memory, const Call& call) {
       memory == Memory::Packed || std::ranges::all_of(call.arguments(), hasDefaultStrides);
   Layout layout = packed ? Layout::packed() : Layout();
   layout.offset = 0;
-  layout.fillsStorage = true;
+  layout.fillsStorage = memory != Memory::LikeOperandsInBuffer;
   return layout;
 }
 

@@ -11,6 +11,8 @@ enum class Memory : uint8_t {
   Unknown,
   /// A new dense tensor, which has default strides if all the operands do.
   LikeOperands,
+  /// The same, from a kernel that may have reserved more storage than the result needs.
+  LikeOperandsInBuffer,
   /// A new tensor with default strides.
   Packed,
 };

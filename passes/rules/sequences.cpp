@@ -100,26 +100,35 @@ void demandFitsWeights(Expr features, const Shapes& states, const Fact& input, c
   unify(states[0].back(), hidden.tensor().dim(1), "the hidden sizes of the state and the weight");
 }
 
+/// oneDNN's LSTM compares no sizes, and reads outside its operands if they do not fit. That does
+/// not count as running, so the demands are those of the native kernel.
 Shapes recurrent(const Call& call) {
   const bool packed = call.takes("batch_sizes");
-  const Dims& input = dimsOfRank(call, 0, packed ? 2 : 3);
+  Dims output = dimsOfRank(call, 0, packed ? 2 : 3);
   const Expr directions = call.flag("bidirectional") ? 2 : 1;
+  const size_t batchAxis = call.flag("batch_first") ? 0 : 1;
   Shapes states = statesOf(call);
-  const bool batchFirst = call.flag("batch_first");
-  for (Dims& state : states) {
+  for (const Dims& state : states) {
     demand(state.size() == 3, "a state must have 3 dims");
     unify(state[0], call.integer("num_layers") * directions, "the states and the layers");
-    // The modules check the batch. The operator may broadcast the state, or read past its end.
-    if (packed || eq(state[1], input[batchFirst ? 0 : 1]).isTrue()) continue;
-    SymbolMap::instance().markIncomplete();
-    state[1] = freshSize();
   }
-  if (!packed) demand(ge(input[batchFirst ? 1 : 0], 1), "the sequence is empty");
+  if (!packed) demand(ge(output[1 - batchAxis], 1), "the sequence is empty");
+  const auto hasBatch = [&](const Dims& state) { return eq(state[1], output[batchAxis]).isTrue(); };
+  if (!packed && !std::ranges::all_of(states, hasBatch)) {
+    // The modules compare the batches, but a trace drops that. The kernel then broadcasts.
+    const Expr batch = states[0][1];
+    demandBroadcastsTo({output[batchAxis]}, {batch});
+    if (states.size() > 1) broadcast(batch, states[1][1]);
+    if (!std::ranges::all_of(states, hasBatch)) {
+      output[batchAxis] = states.size() == 1 ? batch : freshSize();
+      for (Dims& state : states) state[1] = states.size() == 1 ? batch : freshSize();
+    }
+  }
   const Facts& weights = call["params"].items();
   demand(!weights.empty(), "there are no weights");
-  // Only the native kernel checks the features, and the modules check them beforehand.
-  demandFitsWeights(input.back(), states, weights[0], weights[weights.size() > 1 ? 1 : 0]);
-  states.insert(states.begin(), withDim(input, -1, states[0][2] * directions));
+  demandFitsWeights(output.back(), states, weights[0], weights[weights.size() > 1 ? 1 : 0]);
+  output.back() = states[0][2] * directions;
+  states.insert(states.begin(), std::move(output));
   return states;
 }
 
@@ -134,21 +143,19 @@ Shapes cell(const Call& call) {
   return states;
 }
 
-/// The lengths are data, unless their elements are followed.
-Shapes packSequences(const Call& call) {
+/// The lengths are data. Each is positive, so the first and largest step holds the whole batch.
+Fact packSequences(const Call& call) {
   const Dims& input = dimsOfLeastRank(call, 0, 2);
   demandNonEmpty(input, "an empty tensor cannot be packed");
-  const bool batchFirst = call.flag("batch_first");
-  const Expr batch = input[batchFirst ? 0 : 1];
+  const Expr batch = input[call.flag("batch_first") ? 0 : 1];
   demandShape(call, "lengths", {batch}, "the lengths and the batch");
-  const auto folded = [&](BinaryOp op) {
-    const Fact value = reduceContents(op, call.tensor("lengths"), DType::Int64);
-    return value.is(Fact::Kind::Int) ? std::optional(value.integer()) : std::nullopt;
-  };
   // Nothing stops a length from exceeding the padded one, but the rows are taken from the input.
-  const Expr longest = folded(BinaryOp::Max).value_or(freshInt(Range::atLeast(1)));
+  const Fact longest = reduceContents(BinaryOp::Max, call.tensor("lengths"), DType::Int64);
   const Expr rows = freshSize(input[0] * input[1], 1);
-  return {Dims{rows} + subDims(input, 2), {longest}};
+  TensorFact steps(DType::Int64,
+                   Dims{longest.isUnknown() ? freshInt(Range::atLeast(1)) : longest.integer()});
+  steps.extremes = Extremes{freshSize(batch, 1), batch};
+  return Fact::tuple({TensorFact(selfType(call), Dims{rows} + subDims(input, 2)), steps});
 }
 
 Shapes padPackedSequences(const Call& call) {
@@ -157,9 +164,10 @@ Shapes padPackedSequences(const Call& call) {
   const Expr total = call.integer("total_length");
   demand(le(total, 0) || ge(total, longest), "total_length is less than the longest sequence");
   const Expr steps = select(gt(total, 0), total, longest);
-  const Expr batch = freshSize(dimsOfLeastRank(call, 0, 1).front());
+  const auto& extremes = call.tensor("batch_sizes").extremes;
+  const Expr batch = extremes ? extremes->greatest : freshSize();
   const Dims outer = call.flag("batch_first") ? Dims{batch, steps} : Dims{steps, batch};
-  return {outer + subDims(call.dims(0), 1), {batch}};
+  return {outer + subDims(dimsOfLeastRank(call, 0, 1), 1), {batch}};
 }
 
 Dims soleState(const Call& call) { return cell(call).front(); }
@@ -181,7 +189,7 @@ const Rules kRules(
         {"gru_cell rnn_tanh_cell rnn_relu_cell quantized::quantized_gru_cell_dynamic "
          "quantized::quantized_rnn_tanh_cell_dynamic quantized::quantized_rnn_relu_cell_dynamic",
          returns(selfType, soleState)},
-        {"_pack_padded_sequence", returnsEach({selfType, kInt64}, packSequences)},
+        {"_pack_padded_sequence", packSequences},
         {"_pad_packed_sequence", returnsEach({selfType, kInt64}, padPackedSequences)},
     });
 

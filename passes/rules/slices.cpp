@@ -35,6 +35,7 @@ TensorFact narrow(const Call& call) {
   const int64_t axis = call.constant("dim");
   const Expr size = call.tensor(0).dim(axis);
   const Fact& first = call["start"];
+  if (first.isTensor()) dimsOfRank(call, "start", 0);
   Expr start = first.isTensor() ? integersOf(first.tensor()).at(0) : first.integer();
   const Expr length = call.integer("length");
   demand(ge(length, 0), "the length is negative");

@@ -235,9 +235,10 @@ Dims setStorage(const Call& call) {
 
 const Rules kRules(Operands::Tensors,
                    {
-                       {"view view_as view_copy _unsafe_view", view<viewAs>()},
+                       {"view view_as view_copy _unsafe_view",
+                        ifTakes("dtype", returns(askedOrSelf, viewAsType), view<viewAs>())},
                        {"reshape reshape_as _reshape_copy", view<reshapeTo>()},
-                       {"view.dtype view_copy.dtype", returns(askedOrSelf, viewAsType)},
+
                        {"view_as_complex view_as_complex_copy",
                         returns(selfComplex, viewAsComplex)},
                        {"view_as_real view_as_real_copy",

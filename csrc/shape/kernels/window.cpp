@@ -1,5 +1,7 @@
 #include "csrc/shape/kernels/window.h"
 
+#include <cmath>
+
 #include "csrc/shape/symbol_map.h"
 
 namespace shapeprop {
@@ -9,6 +11,23 @@ void demandValid(const Window& window) {
   demand(ge(window.kernel, 1), "the kernel size must be positive");
   demand(ge(window.stride, 1), "the stride must be positive");
   demand(ge(window.dilation, 1), "the dilation must be positive");
+}
+
+/// `floor(size * scale)` in doubles, for a scale such as 0.6 that stands for a small fraction. The
+/// product can only fall short where the true one is whole, and it is rounded back up to that
+/// unless the scale is too small by more than 2^-54 of itself, as 0.7 is.
+std::optional<Expr> scaledByFraction(Expr size, double scale) {
+  constexpr int64_t kMaxDenominator = 1000;
+  const Range range = size.bounds();
+  for (int64_t bottom = 1; bottom <= kMaxDenominator && range.lo >= 0 && scale > 0; ++bottom) {
+    const double top = std::round(scale * static_cast<double>(bottom));
+    if (top * static_cast<double>(std::max<int64_t>(range.hi, 1)) > 0x1p50) break;
+    const double excess = std::fma(scale, static_cast<double>(bottom), -top);
+    if (excess >= -top * 0x1p-54 && excess <= top * 0x1p-52) {
+      return floorDiv(size * static_cast<int64_t>(top), bottom);
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -34,6 +53,9 @@ Expr transposedSize(Expr size, const Window& window, Expr outputPadding) {
 Expr scaledSize(Expr size, const Real& scale, DType dtype) {
   const Real scaled = Real::multiply(Real::of(size, dtype), scale.convertedTo(dtype), dtype);
   if (const auto exact = scaled.rounded(Rounding::Floor)) return *exact;
+  if (dtype == DType::Float64 && scale.constant()) {
+    if (const auto exact = scaledByFraction(size, *scale.constant())) return *exact;
+  }
   const auto factor = Real::add(scale, Real(1), DType::Float64).rounded(Rounding::Floor);
   return factor ? freshSize(size * max(*factor, 0)) : freshSize();
 }

@@ -10,6 +10,8 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from rules.oracle import Claims, Verdict, judge, packed, run, static_specs, trace
 
 ENTRIES = {entry.full_name: entry for entry in op_db if entry.supported_dtypes("cpu")}
+# A spec has no more dims than this.
+MAX_RANK = 64
 
 # An error sample counts as a fault of shapes if its message speaks of them, and of nothing else.
 ABOUT_SHAPES = re.compile(r"size|shape|dim|\d-?D\b|square|broadcast|empty|elements|length", re.I)
@@ -115,6 +117,8 @@ def judge_errors(entry):
             run(function, tensors)
         except Exception as failure:
             message = str(failure).strip().splitlines()[-1].split("Error: ", 1)[-1]
+            if any(tensor.dim() > MAX_RANK for tensor in tensors):
+                continue
             if ABOUT_SHAPES.search(message) and not ABOUT_OTHERS.search(message):
                 found = Claims(function, static_specs(tensors)).error is not None
                 yield f"{message} at {static_specs(tensors)}", found

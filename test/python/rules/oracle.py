@@ -104,7 +104,7 @@ class Claims:
 
     def __init__(self, function, specs, may_be_empty=()):
         ranges = dict.fromkeys(may_be_empty, (0, SIZE_LIMIT))
-        self.label = f"{specs} with {len(ranges)} sizes from 0"
+        self.label = f"{'symbolic' if 'S' in str(specs) else 'static'}, {len(ranges)} sizes from 0"
         self.analysis, self.outputs, self.symbols, self.error = None, [], {}, None
         try:
             self.analysis = shapeprop.analyze(function, specs, ranges=ranges)
@@ -223,7 +223,7 @@ def judge(function, tensors, *, variants=8, seed=0):
     from_zero = Claims(function, symbolic_specs(tensors), own_sizes)
 
     def compare(claims, sizes, inputs, results):
-        where = f"at {static_specs(inputs)}, analysed as {claims.label}"
+        where = f"at {static_specs(inputs)} ({claims.label})"
         verdict.faults += [f"{fault} {where}" for fault in claims.faults(sizes, results)]
 
     def check(inputs):
