@@ -38,7 +38,8 @@ target_link_libraries(jit_passes PRIVATE Libtorch::torch nlohmann_json::nlohmann
 target_precompile_headers(jit_passes PRIVATE passes/jit.h)
 
 shapeprop_layer(onnx_side export/*.cpp export/rules/*.cpp export/simplify/*.cpp export/proto/*.cpp)
-target_link_libraries(onnx_side PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+target_link_libraries(onnx_side PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf
+                                        nlohmann_json::nlohmann_json)
 
 # One library, so that every way in shares one SymbolMap. It links no Python.
 add_library(shapeprop SHARED)

@@ -7,6 +7,7 @@
 #include "export/inputs.h"
 #include "export/proto/model_file.h"
 #include "export/simplify/simplify.h"
+#include "export/stated_domain.h"
 #include "export/walker.h"
 #include "export/witnesses.h"
 
@@ -133,7 +134,8 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) {
   ModelFile file(bytes);
   Model& model = file.model();
   Annotated result;
-  const Facts inputs = readInputs(model, options);
+  const Domain stated = readDomain(file.metadata());
+  const Facts inputs = readInputs(model, options, stated);
   const Dims variable = variableInputs();
   Walker(model, nullptr).run(inputs);
   reportPinned(variable, result.warnings);
@@ -143,7 +145,7 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) {
   rewrite(model, options.simplify, result.warnings);
   declareFacts(model, true);
   takeStock(model, result);
-  result.model = file.serialize({});
+  result.model = file.serialize(describeDomain(stated, options.domain));
   return result;
 }
 

@@ -4,6 +4,7 @@
 #include <format>
 #include <set>
 
+#include "csrc/expr/parser.h"
 #include "csrc/shape/inputs.h"
 #include "csrc/shape/kernels/contents.h"
 #include "csrc/shape/spec_syntax.h"
@@ -110,6 +111,19 @@ Fact specifiedInput(Model& model, Value& input, const Spec& spec, const TensorFa
   return TensorFact(dtype, given.shape);
 }
 
+/// A spec may have replaced a symbol that a condition is about. Assuming less is sound.
+void assumeWhereKnown(const std::vector<std::string>& conditions) {
+  for (const std::string& text : conditions) {
+    Cond condition;
+    try {
+      condition = parseCond(text, knownSymbols(pool()));
+    } catch (const UsageError&) {
+      continue;
+    }
+    SymbolMap::instance().assume(condition);
+  }
+}
+
 /// The tensor that stands for a TorchScript tensor, number or list of numbers.
 Fact asTensor(const Fact& fact, DType dtype) {
   if (fact.isNumber()) return scalarTensor(fact, dtype);
@@ -149,9 +163,11 @@ Fact adoptedInput(Model& model, Value& input) {
 
 }  // namespace
 
-Facts readInputs(Model& model, const AnnotateOptions& options) {
+Facts readInputs(Model& model, const AnnotateOptions& options, const Domain& stated) {
   const std::map<ValueId, Spec> specs = specsByInput(model, options.inputs);
-  DimReader reader(options.domain);
+  Domain domain = options.domain;
+  domain.ranges.insert(stated.ranges.begin(), stated.ranges.end());
+  DimReader reader(domain);
   for (const ValueId id : model.main().inputs) {
     const auto& declared = model[id].declared;
     if (specs.contains(id) || !declared || !declared->dims) continue;
@@ -183,6 +199,7 @@ Facts readInputs(Model& model, const AnnotateOptions& options) {
     Value& input = model[required[i]];
     input.fact = specifiedInput(model, input, specs.at(required[i]), bound[i].fact.tensor());
   }
+  assumeWhereKnown(stated.assumptions);
   Facts facts;
   for (const ValueId id : model.main().inputs) facts.push_back(model[id].fact);
   return facts;

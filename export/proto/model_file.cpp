@@ -139,6 +139,14 @@ ModelFile::ModelFile(std::string_view bytes)
 
 ModelFile::~ModelFile() = default;
 
+std::map<std::string, std::string> ModelFile::metadata() const {
+  std::map<std::string, std::string> entries;
+  for (const auto& entry : messages_->root().metadata_props()) {
+    entries.emplace(entry.key(), entry.value());
+  }
+  return entries;
+}
+
 std::string ModelFile::serialize(const std::map<std::string, std::string>& metadata) {
   onnx::ModelProto& root = messages_->root();
   writeModel(model_);

@@ -18,6 +18,7 @@ class ModelFile {
   ~ModelFile();
 
   Model& model() { return model_; }
+  std::map<std::string, std::string> metadata() const;
 
   /// The file with the nodes and declared types that `model()` has now. Call it once.
   std::string serialize(const std::map<std::string, std::string>& metadata);

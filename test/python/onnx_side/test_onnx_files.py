@@ -1,5 +1,6 @@
 """Declared shapes, specs, files and faults."""
 
+import json
 import subprocess
 import sys
 import warnings
@@ -72,6 +73,17 @@ def test_annotating_twice_changes_nothing_and_warns_of_nothing():
         once = annotate(model)
         assert annotate(once) == once
     assert model.SerializeToString() == before
+
+
+def test_the_file_states_its_domain_and_a_later_run_keeps_to_it():
+    first = parse("""(float[P,T] x) => (float[] y) {
+        s = Constant<value_ints = [0]>() e = Constant<value_ints = [1]>() y = Slice(x, s, e) }""")
+    assert shapes(annotate(first))["y"] == [1, "T"]
+    once = annotate(first, ranges={"P": (0, 9)}, assume="T == 4")
+    assert shapes(annotate(once))["y"] == ["Min(1, P)", 4]
+    stated = {entry.key: json.loads(entry.value) for entry in once.metadata_props}
+    assert stated["shapeprop.ranges"] == {"P": [0, 9], "T": [1, 2**24]}
+    assert stated["shapeprop.assumptions"] == ["T == 4"]
 
 
 def test_a_pinned_symbol_is_reported():
