@@ -16,18 +16,14 @@ namespace {
 
 void takeStock(const Model& model, Annotated& result) {
   result.externalFiles = model.externalFiles;
-  std::map<std::pair<std::string_view, std::string_view>, std::pair<int, int>> counts;
+  std::unordered_map<std::string, int> counts;
   forEachNode(model.main(), [&](const GraphNode& node) {
-    auto& [all, missing] = counts[{node.domain, node.op}];
-    ++all;
-    if (node.function == nullptr && findRule(node) == nullptr) ++missing;
+    const std::string name =
+        node.domain.empty() ? std::string(node.op) : std::format("{}::{}", node.domain, node.op);
+    ++counts[name];
+    if (node.function == nullptr && findRule(node) == nullptr) ++result.missingRules[name];
   });
-  for (const auto& [key, count] : counts) {
-    const auto [domain, op] = key;
-    const std::string name = domain.empty() ? std::string(op) : std::format("{}::{}", domain, op);
-    result.operators[name] = count.first;
-    if (count.second > 0) result.missingRules[name] = count.second;
-  }
+  result.operators.insert(counts.begin(), counts.end());
   if (model.opset > kNewestOpset) {
     result.warnings.push_back(
         std::format("the model uses opset {}, and its operators were taken to work as in opset {}",
@@ -116,13 +112,13 @@ class Referee {
 
 std::vector<Doubt> seedOutputs(Model& model, const Facts& expected, const Seeds& seeds) {
   std::vector<Doubt> doubts;
-  const std::vector<ValueId>& outputs = model.main().outputs;
+  const ValueIds& outputs = model.main().outputs;
   // With another number of outputs there is no telling which stands for which.
   for (size_t i = 0; expected.size() == outputs.size() && i < outputs.size(); ++i) {
     Value& output = model[outputs[i]];
     std::optional<Doubt> doubt;
     output.fact = seeds.combine(output.fact, expected[i], doubt);
-    if (doubt) doubts.push_back({output.name, doubt->expected, doubt->found, {}});
+    if (doubt) doubts.push_back({std::string(output.name), doubt->expected, doubt->found, {}});
   }
   return doubts;
 }

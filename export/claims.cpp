@@ -80,7 +80,7 @@ class Declarer {
     const auto [entry, isNew] = names_.try_emplace(dim);
     // Equal names are a promise, which a number that changes during a run cannot keep.
     if (isNew && !dim.variesPerIteration() && std::ranges::none_of(dim.symbols(), isWildcard)) {
-      entry->second = model_.texts.emplace_back(dim.str());
+      entry->second = model_.keep(dim.str());
     }
     return {-1, entry->second};
   }
@@ -197,7 +197,7 @@ OutputNames::OutputNames(const Model& model, const ExportFacts& facts, Warnings&
   const Graph& graph = model.main();
   for (size_t position = 0; position < graph.outputs.size(); ++position) {
     const Value& output = model[graph.outputs[position]];
-    const auto names = facts.outputDimNames.find(output.name);
+    const auto names = facts.outputDimNames.find(std::string(output.name));
     if (names == facts.outputDimNames.end() || !output.fact.isTensor() ||
         !output.fact.tensor().shape ||
         std::ranges::count(graph.inputs, graph.outputs[position]) > 0) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <memory_resource>
 #include <set>
 #include <span>
 #include <string_view>
@@ -22,11 +23,13 @@ namespace shapeprop::onnx_side {
 using ValueId = int32_t;
 /// An optional input or output that is left out.
 constexpr ValueId kAbsent = -1;
+using ValueIds = std::pmr::vector<ValueId>;
 
 /// A `dim_value`, a `dim_param`, or neither.
 struct DeclaredDim {
   int64_t size = -1;
   std::string_view name;
+  bool operator==(const DeclaredDim&) const = default;
 };
 
 enum class Container : uint8_t { Sequence, Optional };
@@ -37,10 +40,12 @@ struct DeclaredType {
   std::vector<Container> containers;
   DType dtype = DType::Unknown;
   std::optional<std::vector<DeclaredDim>> dims;
+  bool operator==(const DeclaredType&) const = default;
 };
 
 struct Value {
-  std::string name;
+  /// Kept by the model.
+  std::string_view name;
   /// Unknown until the walk reaches it. An optional is None or Optional, never its bare element.
   Fact fact;
   /// Empty if there is none, or if it is a map or a sparse tensor.
@@ -67,14 +72,17 @@ struct Attribute {
 };
 
 struct GraphNode {
+  explicit GraphNode(std::pmr::memory_resource* memory = std::pmr::get_default_resource())
+      : inputs(memory), outputs(memory), attributes(memory) {}
+
   std::string_view op;
   /// Empty for the default domain.
   std::string_view domain;
   /// The version of that domain. 0 if the model does not import it.
   int64_t opset = 0;
-  std::vector<ValueId> inputs;
-  std::vector<ValueId> outputs;
-  std::vector<Attribute> attributes;
+  ValueIds inputs;
+  ValueIds outputs;
+  std::pmr::vector<Attribute> attributes;
   /// The local function that it calls: a copy for this call, with its attributes bound.
   Graph* function = nullptr;
   onnx::NodeProto* source = nullptr;
@@ -110,8 +118,8 @@ enum class Reach : uint8_t {
 };
 
 struct Graph {
-  std::vector<ValueId> inputs;
-  std::vector<ValueId> outputs;
+  ValueIds inputs;
+  ValueIds outputs;
   std::vector<Initializer> initializers;
   std::vector<GraphNode> nodes;
   /// The values that it and its subgraphs defined when it was read.
@@ -122,6 +130,9 @@ struct Graph {
 };
 
 struct Model {
+  /// For the many small lists and names, which would cost more to free than to analyse.
+  std::unique_ptr<std::pmr::monotonic_buffer_resource> memory =
+      std::make_unique<std::pmr::monotonic_buffer_resource>();
   /// The main graph comes first.
   std::deque<Graph> graphs;
   std::deque<Value> values;
@@ -134,16 +145,20 @@ struct Model {
   bool hasHiddenReads = false;
   /// Whether the nodes differ from those of the file.
   bool rewritten = false;
-  /// What the views of new dims and attributes point to.
-  std::deque<std::string> texts;
+  /// What the views of new attributes point to.
   std::deque<std::vector<int64_t>> integerLists;
 
   Graph& main() { return graphs.front(); }
   const Graph& main() const { return graphs.front(); }
   Value& operator[](ValueId id) { return values[static_cast<size_t>(id)]; }
   const Value& operator[](ValueId id) const { return values[static_cast<size_t>(id)]; }
-  ValueId add(std::string name) {
-    values.emplace_back().name = std::move(name);
+  /// A copy that lives as long as the model.
+  std::string_view keep(std::string_view text) const {
+    char* copy = static_cast<char*>(memory->allocate(text.size() + 1, 1));
+    return {copy, text.copy(copy, text.size())};
+  }
+  ValueId add(std::string_view name) {
+    values.emplace_back().name = keep(name);
     return static_cast<ValueId>(values.size() - 1);
   }
 };

@@ -38,7 +38,7 @@ Fact declaredFact(const Value& value, const DimSource& open) {
     int64_t count = 1;
     for (const DeclaredDim& dim : *dims) {
       if (dim.size > 0 && __builtin_mul_overflow(count, dim.size, &count)) {
-        throw UsageError("the input '" + value.name + "' has a size that overflows 64 bits");
+        throw UsageError("the input '" + std::string(value.name) + "' has a size that overflows 64 bits");
       }
       tensor.shape->push_back(dim.size >= 0 ? dim.size
                               : inSequence  ? pool().wildcard(Range::atLeast(0))
@@ -62,15 +62,15 @@ void declareDims(Model& model, Value& input, const Dims& dims) {
   auto& declared = input.declared->dims.emplace();
   for (const Expr dim : dims) {
     declared.push_back(dim.isConstant() ? DeclaredDim{dim.value(), {}}
-                                        : DeclaredDim{-1, model.texts.emplace_back(dim.str())});
+                                        : DeclaredDim{-1, model.keep(dim.str())});
   }
 }
 
 /// The inputs that a caller must pass.
-std::vector<ValueId> requiredInputs(const Graph& graph) {
+ValueIds requiredInputs(const Graph& graph) {
   std::set<ValueId> initialized;
   for (const Initializer& initializer : graph.initializers) initialized.insert(initializer.value);
-  std::vector<ValueId> required;
+  ValueIds required;
   std::ranges::copy_if(graph.inputs, std::back_inserter(required),
                        [&](ValueId id) { return !initialized.contains(id); });
   return required;
@@ -78,7 +78,7 @@ std::vector<ValueId> requiredInputs(const Graph& graph) {
 
 /// The spec of each input that has one, bound as `bindInputs` binds them.
 std::map<ValueId, Spec> specsByInput(const Model& model, const std::vector<std::string>& texts) {
-  std::vector<ValueId> unbound = requiredInputs(model.main());
+  ValueIds unbound = requiredInputs(model.main());
   std::vector<NamedSpec> specs;
   for (const std::string& text : texts) {
     try {
@@ -100,7 +100,7 @@ std::map<ValueId, Spec> specsByInput(const Model& model, const std::vector<std::
 
 Fact specifiedInput(Model& model, Value& input, const Spec& spec, const TensorFact& given) {
   if (!isPlainTensor(input)) {
-    throw UsageError("the input '" + input.name + "' is not a tensor, so it takes no spec");
+    throw UsageError("the input '" + std::string(input.name) + "' is not a tensor, so it takes no spec");
   }
   const DType dtype = input.declared->dtype;
   if (spec.form == Spec::Form::Group && !spec.text.empty() && given.dtype != dtype) {
@@ -138,7 +138,7 @@ Fact asTensor(const Fact& fact, DType dtype) {
 }
 
 Fact adoptedInput(Model& model, Value& input) {
-  const Fact* known = SymbolMap::instance().find(input.name);
+  const Fact* known = SymbolMap::instance().find(std::string(input.name));
   if (!input.declared) return {};
   auto& [containers, dtype, dims] = *input.declared;
   if (known == nullptr) {
@@ -185,14 +185,14 @@ Facts readInputs(Model& model, const AnnotateOptions& options, const Domain& sta
     // The other shapes will refer to a dim that had no name.
     for (size_t axis = 0; DeclaredDim& dim : *input.declared->dims) {
       const Expr size = input.fact.tensor().dims()[axis++];
-      if (dim.size < 0 && isPlaceholder(dim.name)) dim.name = model.texts.emplace_back(size.str());
+      if (dim.size < 0 && isPlaceholder(dim.name)) dim.name = model.keep(size.str());
     }
   }
 
-  const std::vector<ValueId> required = requiredInputs(model.main());
+  const ValueIds required = requiredInputs(model.main());
   std::vector<Parameter> parameters;
   for (const ValueId id : required)
-    parameters.push_back({model[id].name, {Kind::Tensor, {}}, Fact()});
+    parameters.push_back({std::string(model[id].name), {Kind::Tensor, {}}, Fact()});
   const auto bound = bindInputs(parameters, options.inputs, options.domain);
   for (size_t i = 0; i < bound.size(); ++i) {
     if (!bound[i].given) continue;

@@ -61,7 +61,7 @@ Walker::~Walker() { SymbolMap::instance().setSiteSource(nullptr); }
 Site Walker::site() const {
   if (current_ == nullptr) return {};
   const bool named = !current_->outputs.empty() && current_->outputs.front() != kAbsent;
-  return {std::string(current_->op), named ? model_[current_->outputs.front()].name : "", 0, ""};
+  return {std::string(current_->op), named ? std::string(model_[current_->outputs.front()].name) : "", 0, ""};
 }
 
 void Walker::run(const Facts& inputs) {
@@ -146,7 +146,7 @@ Fact Walker::apply(GraphNode& node) {
 
 void Walker::record(ValueId id, Fact fact) {
   Value& value = model_[id];
-  if (seeds_ != nullptr) fact = seeds_->refine(id, value.name, fact, path_);
+  if (seeds_ != nullptr) fact = seeds_->refine(id, std::string(value.name), fact, path_);
   // A runtime refuses a model whose declared dtypes are false, unlike its declared shapes.
   if (const auto& declared = value.declared; declared && declared->containers.empty()) {
     if (fact.isUnknown()) fact = TensorFact();

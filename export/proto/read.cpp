@@ -154,7 +154,7 @@ class Reader {
         std::ssize(call.outputs) > function.output_size()) {
       throw UsageError("a call of '" + function.name() + "' has too many inputs or outputs");
     }
-    std::vector<Attribute> arguments = call.attributes;
+    std::vector<Attribute> arguments(call.attributes.begin(), call.attributes.end());
     for (AttributeProto& fallback : *function.mutable_attribute_proto()) {
       arguments.emplace_back().name = fallback.name();
       arguments.back().source = &fallback;
@@ -179,7 +179,7 @@ class Reader {
   void readNodes(RepeatedPtrField<NodeProto>& nodes, Graph& graph, Scope& scope) {
     model_.nodeCount += static_cast<size_t>(nodes.size());
     graph.nodes.reserve(static_cast<size_t>(nodes.size()));
-    for (NodeProto& proto : nodes) readNode(proto, graph.nodes.emplace_back(), scope);
+    for (NodeProto& proto : nodes) readNode(proto, graph.nodes.emplace_back(model_.memory.get()), scope);
     graph.endValue = static_cast<ValueId>(model_.values.size());
   }
 
@@ -199,6 +199,7 @@ class Reader {
       }
       node.inputs.push_back(*id);
     }
+    node.attributes.reserve(static_cast<size_t>(proto.attribute_size()));
     for (AttributeProto& attribute : *proto.mutable_attribute()) {
       if (AttributeProto* bound = resolve(attribute, scope)) {
         node.attributes.push_back(readAttribute(attribute.name(), *bound, scope));
@@ -207,6 +208,7 @@ class Reader {
     for (const std::string& name : proto.output()) {
       node.outputs.push_back(name.empty() ? kAbsent : define(name, scope));
     }
+    if (functions_.empty()) return;
     if (const auto found = functions_.find({node.domain, node.op, proto.overload()});
         found != functions_.end()) {
       node.function = readCall(*found->second, node, scope);

@@ -30,6 +30,18 @@ void writeAttribute(const Attribute& attribute, AttributeProto& proto) {
   }
 }
 
+/// Hashes and compares types by value.
+struct SameType {
+  size_t operator()(const DeclaredType* type) const {
+    auto hash = static_cast<size_t>(onnxCode(type->dtype));
+    for (const DeclaredDim& dim : type->dims ? *type->dims : std::span<const DeclaredDim>()) {
+      hash = hash * 31 + static_cast<size_t>(dim.size) + std::hash<std::string_view>()(dim.name);
+    }
+    return hash;
+  }
+  bool operator()(const DeclaredType* a, const DeclaredType* b) const { return *a == *b; }
+};
+
 class Writer {
  public:
   explicit Writer(const Model& model) : model_(model), isPort_(model.values.size()) {}
@@ -61,7 +73,7 @@ class Writer {
   }
 
  private:
-  void writePorts(const std::vector<ValueId>& ports, RepeatedPtrField<onnx::ValueInfoProto>& list) {
+  void writePorts(const ValueIds& ports, RepeatedPtrField<onnx::ValueInfoProto>& list) {
     for (int position = 0; const ValueId id : ports) {
       const Value& value = model_[id];
       onnx::ValueInfoProto& info = list[position++];
@@ -76,9 +88,23 @@ class Writer {
     const Value& value = model_[id];
     if (!value.declared && value.source == nullptr) return;
     onnx::ValueInfoProto& info = *graph.add_value_info();
-    if (value.source != nullptr) info = *value.source;
+    if (value.source == nullptr) {
+      info.unsafe_arena_set_allocated_type(sharedType(*value.declared, graph.GetArena()));
+    } else {
+      info = *value.source;
+      if (value.declared) writeType(*value.declared, *info.mutable_type());
+    }
     info.set_name(value.name);
-    if (value.declared) writeType(*value.declared, *info.mutable_type());
+  }
+
+  /// A model has few distinct types, and the arena lets many messages point to one.
+  onnx::TypeProto* sharedType(const DeclaredType& declared, google::protobuf::Arena* arena) {
+    onnx::TypeProto*& type = types_[&declared];
+    if (type == nullptr) {
+      type = google::protobuf::Arena::Create<onnx::TypeProto>(arena);
+      writeType(declared, *type);
+    }
+    return type;
   }
 
   void writeNode(const GraphNode& node, onnx::GraphProto& graph) {
@@ -107,6 +133,7 @@ class Writer {
 
   const Model& model_;
   std::vector<bool> isPort_;
+  std::unordered_map<const DeclaredType*, onnx::TypeProto*, SameType, SameType> types_;
   std::unordered_set<std::string_view> nodeNames_;
 };
 

@@ -138,7 +138,7 @@ void Block::keep(GraphNode node) {
   }
 }
 
-std::vector<ValueId> Block::share(GraphNode node) {
+ValueIds Block::share(GraphNode node) {
   auto key = computationKey(model_, node);
   for (const Block* block = this; key && block != nullptr; block = block->outer_) {
     const auto found = block->byComputation_.find(*key);
@@ -149,7 +149,7 @@ std::vector<ValueId> Block::share(GraphNode node) {
   return nodes_.back().outputs;
 }
 
-GraphNode Block::newNode(std::string_view op, std::vector<ValueId> inputs, Fact result) {
+GraphNode Block::newNode(std::string_view op, ValueIds inputs, Fact result) {
   GraphNode node;
   node.op = op;
   node.opset = model_.opset;
@@ -159,10 +159,10 @@ GraphNode Block::newNode(std::string_view op, std::vector<ValueId> inputs, Fact 
   return node;
 }
 
-ValueId Block::emit(std::string_view op, std::vector<ValueId> inputs, Fact result,
-                    std::vector<Attribute> attributes) {
+ValueId Block::emit(std::string_view op, ValueIds inputs, Fact result,
+                    std::initializer_list<Attribute> attributes) {
   GraphNode node = newNode(op, std::move(inputs), std::move(result));
-  node.attributes = std::move(attributes);
+  node.attributes.assign(attributes.begin(), attributes.end());
   return share(std::move(node)).front();
 }
 

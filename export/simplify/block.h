@@ -18,10 +18,10 @@ class Block {
   /// Appends the node.
   void keep(GraphNode node);
   /// Appends the node unless an equal one is in reach. Returns the outputs of the one that stays.
-  std::vector<ValueId> share(GraphNode node);
+  ValueIds share(GraphNode node);
   /// The result of a new or shared node of the default domain.
-  ValueId emit(std::string_view op, std::vector<ValueId> inputs, Fact result,
-               std::vector<Attribute> attributes = {});
+  ValueId emit(std::string_view op, ValueIds inputs, Fact result,
+               std::initializer_list<Attribute> attributes = {});
   /// The same, but always new.
   ValueId copy(ValueId id, Fact fact);
   /// `tensor` must be `isConstant`.
@@ -39,7 +39,7 @@ class Block {
   std::vector<GraphNode> takeNodes();
 
  private:
-  GraphNode newNode(std::string_view op, std::vector<ValueId> inputs, Fact result);
+  GraphNode newNode(std::string_view op, ValueIds inputs, Fact result);
 
   Model& model_;
   const Block* outer_;

@@ -10,7 +10,7 @@ namespace {
 
 void sweep(Graph& graph, std::vector<bool>& used) {
   const auto isUsed = [&](ValueId id) { return id != kAbsent && used[static_cast<size_t>(id)]; };
-  const auto use = [&](const std::vector<ValueId>& values) {
+  const auto use = [&](const ValueIds& values) {
     for (const ValueId id : values) {
       if (id != kAbsent) used[static_cast<size_t>(id)] = true;
     }
@@ -41,11 +41,9 @@ class Namer {
   void name(ValueId id) {
     if (id == kAbsent || named_[static_cast<size_t>(id)]) return;
     named_[static_cast<size_t>(id)] = true;
-    std::string& name = model_[id].name;
-    if (taken_.contains(name)) {
-      const std::string stem = name;
-      int& count = counts_[stem];
-      while (taken_.contains(name)) name = stem + "_" + std::to_string(++count);
+    std::string_view& name = model_[id].name;
+    for (const std::string_view stem = name; taken_.contains(name);) {
+      name = model_.keep(std::string(stem) + "_" + std::to_string(++counts_[stem]));
     }
     taken_.insert(name);
   }
@@ -67,7 +65,7 @@ class Namer {
   Model& model_;
   std::vector<bool> named_;
   std::unordered_set<std::string_view> taken_;
-  std::unordered_map<std::string, int> counts_;
+  std::unordered_map<std::string_view, int> counts_;
 };
 
 }  // namespace

@@ -43,8 +43,8 @@ bool isReshape(const GraphNode& node) {
 }
 
 /// `value`, and the values that it is a reshaping of, the earliest first.
-std::vector<ValueId> reshapeChain(ValueId value, const Block& block) {
-  std::vector<ValueId> chain{value};
+ValueIds reshapeChain(ValueId value, const Block& block) {
+  ValueIds chain{value};
   for (const GraphNode* node = block.producer(value);
        node != nullptr && isReshape(*node) && chain.size() < kMaxChain;
        node = block.producer(chain.front())) {
@@ -112,7 +112,7 @@ std::optional<Dims> constantTarget(const TensorFact& from, const Dims& dims) {
 void lightenReshape(GraphNode& node, Block& block) {
   const auto& dims = block.tensor(node.outputs[0]).shape;
   if (!dims) return;
-  const std::vector<ValueId> chain = reshapeChain(node.inputs[0], block);
+  const ValueIds chain = reshapeChain(node.inputs[0], block);
   const bool hasTarget = node.is("Reshape") && node.inputs.size() == 2;
   for (const ValueId source : chain) {
     if (source == node.inputs[0] && !hasTarget) return;
@@ -184,7 +184,7 @@ std::optional<ValueId> passedThrough(const GraphNode& node, const Block& block) 
   }
   const auto candidates = isReshape(node)
                               ? reshapeChain(input, block)
-                              : std::vector{returnedIfSameType(node, block).value_or(kAbsent)};
+                              : ValueIds{returnedIfSameType(node, block).value_or(kAbsent)};
   for (const ValueId candidate : candidates) {
     if (haveSameType(block.tensor(candidate), result)) return candidate;
   }

@@ -104,9 +104,9 @@ class Rewriter {
     if (readsUsedTensor) scope.sizes.offerDims(node.inputs[0]);
     if (readsDims) scope.sizes.offerDimsReluctantly(node.inputs[0]);
     lighten(node, scope.block);
-    const std::vector<ValueId> outputs = node.outputs;
+    const ValueIds outputs = node.outputs;
     const auto same = passedThrough(node, scope.block);
-    const std::vector<ValueId> kept = scope.block.share(std::move(node));
+    const ValueIds kept = scope.block.share(std::move(node));
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i] == kAbsent) continue;
       replace(outputs[i], cheapest(outputs[i], i == 0 && same ? *same : resolved(kept[i]), scope));

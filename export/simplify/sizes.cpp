@@ -72,7 +72,7 @@ std::optional<ValueId> SizeBuilder::build(const TensorFact& tensor) {
 
 ValueId SizeBuilder::vector(const Dims& values) {
   if (values.size() == 1) return operand(values.front());
-  std::vector<ValueId> pieces;
+  ValueIds pieces;
   for (auto next = values.begin(); next != values.end();) {
     if (next->isConstant()) {
       const auto end = std::find_if_not(next, values.end(), std::mem_fn(&Expr::isConstant));
