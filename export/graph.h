@@ -141,7 +141,7 @@ struct Model {
   size_t nodeCount = 0;
   /// The `location` of each tensor whose data lies in another file.
   std::set<std::string> externalFiles;
-  /// Whether some node has a list of graphs, which are not looked into and may read any value.
+  /// Whether graphs that are not looked into, such as those for training, may read any value.
   bool hasHiddenReads = false;
   /// Whether the nodes differ from those of the file.
   bool rewritten = false;

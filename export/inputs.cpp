@@ -38,7 +38,8 @@ Fact declaredFact(const Value& value, const DimSource& open) {
     int64_t count = 1;
     for (const DeclaredDim& dim : *dims) {
       if (dim.size > 0 && __builtin_mul_overflow(count, dim.size, &count)) {
-        throw UsageError("the input '" + std::string(value.name) + "' has a size that overflows 64 bits");
+        throw UsageError("the input '" + std::string(value.name) +
+                         "' has a size that overflows 64 bits");
       }
       tensor.shape->push_back(dim.size >= 0 ? dim.size
                               : inSequence  ? pool().wildcard(Range::atLeast(0))
@@ -100,7 +101,8 @@ std::map<ValueId, Spec> specsByInput(const Model& model, const std::vector<std::
 
 Fact specifiedInput(Model& model, Value& input, const Spec& spec, const TensorFact& given) {
   if (!isPlainTensor(input)) {
-    throw UsageError("the input '" + std::string(input.name) + "' is not a tensor, so it takes no spec");
+    throw UsageError("the input '" + std::string(input.name) +
+                     "' is not a tensor, so it takes no spec");
   }
   const DType dtype = input.declared->dtype;
   if (spec.form == Spec::Form::Group && !spec.text.empty() && given.dtype != dtype) {

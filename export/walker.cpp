@@ -61,7 +61,8 @@ Walker::~Walker() { SymbolMap::instance().setSiteSource(nullptr); }
 Site Walker::site() const {
   if (current_ == nullptr) return {};
   const bool named = !current_->outputs.empty() && current_->outputs.front() != kAbsent;
-  return {std::string(current_->op), named ? std::string(model_[current_->outputs.front()].name) : "", 0, ""};
+  return {std::string(current_->op),
+          named ? std::string(model_[current_->outputs.front()].name) : "", 0, ""};
 }
 
 void Walker::run(const Facts& inputs) {
@@ -109,12 +110,14 @@ Facts Walker::walkNodes(Graph& graph, const Facts& inputs) {
 void Walker::visit(GraphNode& node) {
   --visitsLeft_;
   current_ = &node;
+  const size_t depth = path_.size();
   Fact result;
   try {
     result = apply(node);
   } catch (const Undecidable&) {
     // What a body recorded may rest on a guess that was never confirmed.
     forgetSubgraphs(node);
+    path_.resize(depth);
     SymbolMap::instance().markIncomplete();
     result = Fact::tuple(inferFromSchema(model_, node, false));
   }

@@ -61,6 +61,7 @@ class Reader {
       throw UsageError("the model imports no opset");
     }
     model_.opset = versionOf(root_.opset_import(), "");
+    model_.hasHiddenReads = root_.training_info_size() > 0;
     Scope outermost;
     outermost.opsets = &root_.opset_import();
     readGraph(*root_.mutable_graph(), outermost);
@@ -179,7 +180,8 @@ class Reader {
   void readNodes(RepeatedPtrField<NodeProto>& nodes, Graph& graph, Scope& scope) {
     model_.nodeCount += static_cast<size_t>(nodes.size());
     graph.nodes.reserve(static_cast<size_t>(nodes.size()));
-    for (NodeProto& proto : nodes) readNode(proto, graph.nodes.emplace_back(model_.memory.get()), scope);
+    for (NodeProto& proto : nodes)
+      readNode(proto, graph.nodes.emplace_back(model_.memory.get()), scope);
     graph.endValue = static_cast<ValueId>(model_.values.size());
   }
 

@@ -13,7 +13,18 @@ namespace {
 
 using Kind = Fact::Kind;
 
+void demandTensor(const Fact& element) {
+  demand(!element.is(Kind::List) && !element.is(Kind::Optional), "an element must be a tensor");
+}
+
+Fact construct(const Call& call) {
+  Facts items = call.inputs();
+  for (const Fact& item : items) demandTensor(item);
+  return Fact::list(std::move(items));
+}
+
 Fact insert(const Call& call) {
+  demandTensor(call[1]);
   const ListFact& list = call[0].asList();
   const Expr position = call.given(2) ? call.integer(2) : list.length;
   demand(ge(position, -list.length) && le(position, list.length), "the position is out of range");
@@ -94,7 +105,7 @@ Fact getElement(const Call& call) {
 
 const Rules rules{
     {"SequenceEmpty", [](const Call&) { return Fact::list({}); }},
-    {"SequenceConstruct", [](const Call& call) { return Fact::list(call.inputs()); }},
+    {"SequenceConstruct", construct},
     {"SequenceInsert", insert},
     {"SequenceErase", erase},
     {"SequenceAt", element},

@@ -46,9 +46,9 @@ def annotate(
     result = _onnx_native.annotate(serialized, *encoded_request(inputs, ranges, assume), simplify)
     del serialized
     _warn(result)
-    annotated = onnx.ModelProto()
-    annotated.ParseFromString(memoryview(result))
-    return annotated
+    serialized = bytes(result)
+    del result  # With large weights, each copy that is freed early counts.
+    return onnx.ModelProto.FromString(serialized)
 
 
 def annotate_file(

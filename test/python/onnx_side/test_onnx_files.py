@@ -112,6 +112,7 @@ HUGE = f"n = Constant<value_ints = [{2**40}, {2**40}]>() y = ConstantOfShape(n)"
         ("y = Concat<axis = 2>(x, x)", ModelError, "Concat at y: axis 2 is out of range"),
         ("y = Concat(x, x)", ModelError, "'axis' is missing"),
         ("y = Add(x)", ModelError, "input 1 is missing"),
+        ("s = SequenceConstruct(x) y = SequenceConstruct(s)", ModelError, "must be a tensor"),
         (HUGE, ModelError, "overflows"),
     ],
 )
