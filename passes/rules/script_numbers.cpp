@@ -108,6 +108,11 @@ Fact format(const Call& call) {
   return Fact::string(text);
 }
 
+Fact toString(const Call& call) {
+  if (call[0].is(Kind::Str) || call[0].is(Kind::Device)) return Fact::string(call.text(0));
+  return call[0].is(Kind::Int) && call.integer(0).constant() ? Fact::string(call[0].str()) : Fact();
+}
+
 Fact deviceType(const Call& call) {
   if (!call[0].is(Kind::Device)) return {};
   return Fact::string(call.text(0).substr(0, call.text(0).find(':')));
@@ -161,6 +166,7 @@ const Rules kRules(
         {"__derive_index",
          [](const Call& call) { return call.integer(1) + call.integer(0) * call.integer(2); }},
         {"format", format},
+        {"str", toString},
         {"prim::type", deviceType},
         {"device",
          [](const Call& call) {
@@ -172,7 +178,7 @@ const Rules kRules(
         {"is_autocast_enabled is_autocast_cpu_enabled", [](const Call&) { return Cond(false); }},
         {"is_scripting", [](const Call&) { return Cond(true); }},
         // These neither fail on sizes nor keep their arguments.
-        {"log log2 log10 log1p exp expm1 sin cos tan tanh erf isnan isinf isfinite str lower upper "
+        {"log log2 log10 log1p exp expm1 sin cos tan tanh erf isnan isinf isfinite lower upper "
          "strip startswith endswith join replace warn prim::Print is_grad_enabled set_grad_enabled "
          "__lshift__ __rshift__ percentFormat prim::EnumValue prim::EnumName",
          unknown},

@@ -98,6 +98,23 @@ void flattenOutput(jit::Value* value, const Fact& fact, const std::string& name,
   }
 }
 
+std::vector<jit::Node*> constantsByFirstUse(jit::Graph& graph) {
+  std::vector<jit::Node*> constants;
+  std::unordered_set<jit::Node*> seen;
+  const auto note = [&](at::ArrayRef<jit::Value*> values) {
+    for (jit::Value* value : values) {
+      jit::Node* node = value->node();
+      if (node->kind() == prim::Constant && seen.insert(node).second) constants.push_back(node);
+    }
+  };
+  forEachNode(graph.block(), [&](jit::Node* node) {
+    note(node->inputs());
+    for (jit::Block* block : node->blocks()) note(block->outputs());
+  });
+  note(graph.outputs());
+  return constants;
+}
+
 }  // namespace
 
 std::vector<Port> flattenInputs(const Analysis& analysis, Builder& builder) {
@@ -132,8 +149,7 @@ std::vector<c10::IValue> liftWeights(const Analysis& analysis, const WeightNames
   jit::Graph& graph = *analysis.program.graph;
   std::vector<c10::IValue> values;
   std::unordered_map<const void*, jit::Value*> lifted;
-  for (jit::Node* node : allNodes(graph.block())) {
-    if (node->kind() != prim::Constant) continue;
+  for (jit::Node* node : constantsByFirstUse(graph)) {
     const auto value = jit::toIValue(node->output());
     if (!value || !(value->isTensor() || value->isObject())) continue;
     const void* key = value->isTensor() ? value->unsafeToTensorImpl() : value->internalToPointer();

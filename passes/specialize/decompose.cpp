@@ -181,6 +181,7 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"_native_multi_head_attention", by("multi_head_attention")},
         {"_transformer_encoder_layer_fwd", by("encoder_layer")},
         {"channel_shuffle", by("channel_shuffle")},
+        {"diagonal", by("diagonal", [](const Call& call) { return call.tensor(0).rank() > 1; })},
         {"mT", by("transpose_matrices")},
         {"trunc", by("trunc")},
         {"addcdiv", by("addcdiv")},

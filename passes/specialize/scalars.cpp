@@ -20,16 +20,23 @@ jit::Value* cast(jit::Graph& graph, jit::Value* tensor, at::ScalarType type) {
   return graph.insert(op::to, {tensor, c10::IValue(type), false, false});
 }
 
+jit::Value* reshape(jit::Graph& graph, jit::Value* tensor, std::vector<int64_t> sizes) {
+  return graph.insert(op::reshape, {tensor, c10::IValue(std::move(sizes))});
+}
+
+/// It has one dim, because the exporter computes on 0-d doubles in float32.
 jit::Value* toTensor(jit::Graph& graph, jit::Value* number, at::ScalarType type) {
   if (const auto constant = jit::toIValue(number)) {
-    return graph.insertConstant(at::scalar_tensor(constant->toScalar(), type));
+    return graph.insertConstant(at::full({1}, constant->toScalar(), type));
   }
-  return cast(graph, graph.insertNode(graph.createNumToTensor(number))->output(), type);
+  return cast(graph,
+              reshape(graph, graph.insertNode(graph.createNumToTensor(number))->output(), {1}),
+              type);
 }
 
 jit::Value* toNumber(jit::Graph& graph, jit::Value* tensor, at::ScalarType type) {
   const c10::Symbol kind = type == at::kLong ? op::Int : type == at::kDouble ? op::Float : op::Bool;
-  return graph.insert(kind, {cast(graph, tensor, type)});
+  return graph.insert(kind, {reshape(graph, cast(graph, tensor, type), {})});
 }
 
 bool isConversion(c10::Symbol kind) {
@@ -46,7 +53,6 @@ Values convert(const Rewrite& rewrite, at::ScalarType type) {
   const TensorFact& tensor = rewrite.call.tensor(0);
   const bool isScalar = tensor.shape && tensor.rank() == 0;
   if (isScalar && static_cast<at::ScalarType>(tensor.dtype) == type) return {};
-  if (!isScalar) input = graph.insert(op::reshape, {input, c10::IValue(std::vector<int64_t>())});
   return {toNumber(graph, input, type)};
 }
 

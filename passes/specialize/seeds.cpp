@@ -29,10 +29,13 @@ void ExportGraph::nameSeeds() {
     value->setType(known ? types.typeOf(fact.tensor()) : c10::TensorType::get());
     if (!known) return;
     value->setDebugName("proved_" + std::to_string(seeds_.size()));
-    seeds_[value->debugName()] = fact;
+    seeds_[value->debugName()] = {fact, value->node()->kind()};
   };
   for (size_t i = 0; i < inputs.size(); ++i) describe(graph()->inputs()[i], inputs[i].fact);
+  // The exporter only gives readable names to the values of nodes that have a scope.
+  const auto root = c10::make_intrusive<jit::Scope>()->push(c10::Symbol::scope("Function::"));
   forEachNode(graph()->block(), [&](jit::Node* node) {
+    if (node->scope()->isBlank()) node->setScope(root);
     for (jit::Value* output : node->outputs()) describe(output, prepared_->findings.of(output));
     for (jit::Block* block : node->blocks()) {
       for (jit::Value* input : block->inputs()) describe(input, prepared_->findings.of(input));
@@ -42,8 +45,8 @@ void ExportGraph::nameSeeds() {
 
 bool ExportGraph::mayBeEmpty(const jit::Value* value) const {
   const auto seed = seeds_.find(value->debugNameBase());
-  if (seed == seeds_.end() || !seed->second.tensor().shape) return true;
-  return std::ranges::any_of(seed->second.tensor().dims(),
+  if (seed == seeds_.end() || !seed->second.fact.tensor().shape) return true;
+  return std::ranges::any_of(seed->second.fact.tensor().dims(),
                              [](Expr dim) { return dim.bounds().lo < 1; });
 }
 
@@ -58,13 +61,21 @@ void ExportGraph::findSeeds(const std::shared_ptr<jit::Graph>& converted) {
 }
 
 void ExportGraph::publishSeeds() {
-  for (const auto& [value, fact] : found_) prepared().map->set(value->debugName(), fact);
+  for (const auto& [value, seed] : found_) prepared().map->set(value->debugName(), seed.fact);
 }
 
 Site ExportGraph::siteOfConverted(const std::string& name) const {
   for (jit::Node* node : allNodes(converted_->block())) {
     const auto isNamed = [&](const jit::Value* output) { return output->debugName() == name; };
-    if (std::ranges::any_of(node->outputs(), isNamed)) return siteOf(node);
+    if (std::ranges::none_of(node->outputs(), isNamed)) continue;
+    Site site = siteOf(node);
+    // The operator that this node helps to lower ends in the next value that has a seed.
+    const auto isLater = [&](const auto& entry) { return !entry.first->node()->isBefore(node); };
+    const auto next = std::ranges::find_if(found_, isLater);
+    if (next != found_.end() && next->first->node()->sourceRange() == node->sourceRange()) {
+      site.op = next->second.op.toQualString();
+    }
+    return site;
   }
   return {name, {}, 0, {}};
 }

@@ -137,6 +137,7 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
 
   Pipeline pipeline(program, request);
   removedBranches = pipeline.fold();
+  if (pipeline.changed(localizeCaches(pipeline.analysis()))) pipeline.fold();
   while (pipeline.changed(dropUnreadAssignments(pipeline.analysis(), warnings))) pipeline.fold();
   refuseAssignments(pipeline.analysis());
   if (pipeline.changed(decomposeStrided(pipeline.analysis(), pipeline.operators))) pipeline.fold();

@@ -53,13 +53,18 @@ class ExportGraph {
   Site siteOfConverted(const std::string& name) const;
 
  private:
+  struct Seed {
+    Fact fact;
+    c10::Symbol op;
+  };
+
   void nameSeeds();
 
   std::optional<Analysis> original_;
   std::optional<Analysis> prepared_;
-  std::unordered_map<std::string, Fact> seeds_;
+  std::unordered_map<std::string, Seed> seeds_;
   std::shared_ptr<jit::Graph> converted_;
-  std::vector<std::pair<const jit::Value*, Fact>> found_;
+  std::vector<std::pair<const jit::Value*, Seed>> found_;
 };
 
 }  // namespace shapeprop

@@ -7,9 +7,20 @@ namespace shapeprop {
 namespace {
 
 [[noreturn]] void refuse(const std::string& attribute, const Site& site) {
-  throw ModelError("the model writes to its attribute '" + attribute + "' (" + site.str() +
+  throw ModelError("the model writes to its attribute '" + attribute + "' (" + site.location() +
                    "), so an ONNX file would be wrong from the second call; pass that state in "
                    "as an argument, and return its new value");
+}
+
+/// A saved model has no source line for an attribute access, but has one for its neighbours.
+Site siteNear(jit::Node* node) {
+  Site site = siteOf(node);
+  const bool assigns = node->kind() == prim::SetAttr;
+  while (site.file.empty() && node->kind() != prim::Return && node->kind() != prim::Param) {
+    node = assigns ? node->prev() : node->next();
+    if (node->kind() != prim::Constant) site = siteOf(node);
+  }
+  return site;
 }
 
 void warnDropped(const std::string& attribute, std::vector<std::string>& warnings) {
@@ -68,7 +79,7 @@ void refuseAssignments(const Analysis& analysis) {
   const Heap& heap = analysis.map->heap();
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
     if (node->kind() != prim::SetAttr) return;
-    if (const auto attribute = attributeOf(node, analysis)) refuse(*attribute, siteOf(node));
+    if (const auto attribute = attributeOf(node, analysis)) refuse(*attribute, siteNear(node));
   });
   // A list or a dict that the method changes is no longer known, so it is still being read.
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
@@ -77,7 +88,7 @@ void refuseAssignments(const Analysis& analysis) {
     const auto isWritten = [&](ObjectId id) { return heap.mayBeSameObject(id, fact.id()); };
     if ((fact.is(Fact::Kind::List) || fact.is(Fact::Kind::Dict)) &&
         std::ranges::any_of(heap.structureWrites(), isWritten)) {
-      refuse(*attribute, siteOf(node));
+      refuse(*attribute, siteNear(node));
     }
   });
 }
@@ -88,7 +99,12 @@ void refuseWrittenTensors(jit::Graph& graph,
   for (const auto& [tensor, site] : written) {
     const auto name = names.find(tensor.unsafeGetTensorImpl());
     // A trace holds a tensor that the model makes afresh, with `torch.tensor`, as a constant.
-    if (name == names.end()) continue;
+    if (name == names.end()) {
+      warnings.push_back(site.str() +
+                         ": it writes to a constant of the trace; the export starts from that "
+                         "constant on every call");
+      continue;
+    }
     forEachNode(graph.block(), [&, &state = tensor, &where = site](jit::Node* node) {
       if (node->kind() == prim::Constant && node->hasAttribute(c10::attr::value) &&
           node->kindOf(c10::attr::value) == jit::AttributeKind::t &&

@@ -5,6 +5,10 @@
 /// An ONNX file keeps nothing between calls, so a model that does is refused.
 namespace shapeprop {
 
+/// Gives the method a dict of its own in place of each attribute that only caches constants. Every
+/// call then does what the first would. Returns whether it found any.
+bool localizeCaches(const Analysis& analysis);
+
 /// Removes assignments to attributes that the method does not read back. Returns whether it
 /// found any.
 bool dropUnreadAssignments(const Analysis& analysis, std::vector<std::string>& warnings);

@@ -192,6 +192,18 @@ def encoder_layer(x: Tensor, width: int, heads: int, weight: Tensor, bias: Tenso
 def channel_shuffle(x: Tensor, groups: int):
     return x.reshape([x.size(0), groups, x.size(1) // groups] + x.size()[2:]).transpose(1, 2).reshape(x.size())
 
+def diagonal(x: Tensor, offset: int, dim1: int, dim2: int):
+    rows = x.size(dim1)
+    columns = x.size(dim2)
+    count = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+    order: List[int] = []
+    for axis in range(x.dim()):
+        if axis != dim1 % x.dim() and axis != dim2 % x.dim():
+            order.append(axis)
+    matrices = x.permute(order + [dim1 % x.dim(), dim2 % x.dim()])
+    where = torch.arange(count) * (columns + 1) + (max(offset, 0) - min(offset, 0) * columns)
+    return matrices.reshape(matrices.size()[:-2] + [rows * columns]).index_select(-1, where)
+
 def transpose_matrices(x: Tensor):
     return x.transpose(-1, -2)
 

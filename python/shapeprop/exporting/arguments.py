@@ -44,10 +44,9 @@ class SpecWriter:
         if isinstance(value, str):
             return quoted(value)
         if isinstance(value, Mapping):
-            entries = (
-                f"{quoted(key) if isinstance(key, str) else key}: {self.spec(item, f'{names[0]}.{key}')}"
-                for key, item in value.items()
-            )
+            keys = (quoted(key) if isinstance(key, str) else key for key in value)
+            specs = (self.spec(item, f"{names[0]}.{key}") for key, item in value.items())
+            entries = map("{}: {}".format, keys, specs)
             return "{" + ", ".join(entries) + "}"
         if isinstance(value, list | tuple):
             items = (self.spec(item, f"{names[0]}.{index}") for index, item in enumerate(value))

@@ -29,6 +29,10 @@ def _dtype(value: Any) -> torch.dtype | None:
     return kind.dtype() if isinstance(kind, torch.TensorType) else None
 
 
+def _rank(kind: Any) -> int | None:
+    return kind.dim() if isinstance(kind, torch.TensorType) else None
+
+
 def _cast(g: Any, value: Any, dtype: torch.dtype | None) -> Any:
     if dtype not in _ONNX_TYPES or _dtype(value) == dtype:
         return value
@@ -85,8 +89,8 @@ def _floor_divide(g: Any, _: Any, lower: Lower, dividend: Any, divisor: Any) -> 
 
 
 def _layer_norm(g: Any, _: Any, lower: Lower, tensor: Any, sizes: Any, *rest: Any) -> Any:
-    """Given a weight and a bias, the exporter only uses the number of sizes, but wants constants."""
-    rank = rest[0].type().dim() if isinstance(rest[0].type(), torch.TensorType) else None
+    """Given a weight and a bias, the exporter only counts the sizes, but wants constants."""
+    rank = _rank(rest[0].type())
     if rank is not None and not rest[1].node().mustBeNone():
         sizes = g.op("Constant", value_t=torch.ones(rank, dtype=torch.int64))
     return lower(tensor, sizes, *rest)
@@ -98,10 +102,16 @@ def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
     parameters = list(next(g.original_node.blocks()).inputs())[1:]
     for index, parameter in enumerate(parameters):
         first = carried[index].type()
-        if isinstance(first, torch.TensorType) and isinstance(parameter.type(), torch.TensorType):
-            if first.dim() != 0 or parameter.debugName().startswith("proved_"):
-                carried[index] = g.op("Identity", carried[index]).setType(parameter.type())
-    return lower(trips, condition, *carried)
+        is_number = not parameter.debugName().startswith("proved_") and _rank(first) == 0
+        if isinstance(parameter.type(), torch.TensorType) and not is_number:
+            carried[index] = g.op("Identity", carried[index]).setType(parameter.type())
+    results = lower(trips, condition, *carried)
+    # It also leaves the body's condition without a rank.
+    loop = next(node for node in reversed(list(g.block.nodes())) if node.kind() == "onnx::Loop")
+    list(next(loop.blocks()).inputs())[1].setType(
+        torch.TensorType.create_from_tensor(torch.tensor(True))
+    )
+    return results
 
 
 LOWERINGS: dict[str, Callable[..., Any]] = {

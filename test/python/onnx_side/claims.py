@@ -94,6 +94,7 @@ def _probe(graph, records):
 
     names = records["names"]
     pieces = [add("Constant", value=helper.make_tensor("", onnx.TensorProto.INT64, [0], []))]
+    graph.node.insert(0, graph.node.pop())
     for node in [node for node in graph.node if not node.output[0].startswith("probe/")]:
         if node.op_type not in ("If", "Loop"):
             continue

@@ -1,0 +1,85 @@
+import numpy as np
+import onnx
+import pytest
+import torch
+from exported import output_shapes
+from torch import nn
+
+from shapeprop.cli import main
+
+
+class Tokens(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words = nn.Embedding(9, 4)
+
+    def forward(self, ids, unused):
+        assert ids.size(1) % 4 == 0
+        return self.words(ids - 100).view(ids.size(0), -1, 16)
+
+    @torch.jit.export
+    def nothing(self, x):
+        return x[:0]
+
+    @torch.jit.export
+    def noisy(self, x):
+        return x + torch.rand_like(x)
+
+
+@pytest.fixture
+def run(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.jit.script(Tokens()).save("model.pt")
+
+    def run(*arguments):
+        status = main(["export", "model.pt", *arguments])
+        return status, " ".join("".join(capsys.readouterr()).split())
+
+    return run
+
+
+TOKENS = ("out.onnx", "--input", "i64[B,T]", "--input", "f32[1]")
+
+
+def test_export_describes_the_file(run):
+    status, text = run(*TOKENS, "--output-names", "vectors")
+    assert status == 0
+    assert "vectors float32[B, T//4, 16]" in text
+    assert "T % 4 == 0" in text
+    assert "dropped unused" in text
+    assert output_shapes(onnx.load("out.onnx")) == [["B", "T//4", 16]]
+
+
+def test_verify_needs_an_example_where_made_up_values_fail(run):
+    assert "Verification inconclusive" in run(*TOKENS, "--verify")[1]
+    np.savez("example.npz", ids=np.arange(100, 108).reshape(2, 4))
+    status, text = run(*TOKENS, "--verify", "--example", "example.npz")
+    assert (status, "Verification passed B=2 T=4 passed" in text) == (0, True)
+
+
+def test_verify_is_inconclusive_on_empty_outputs(run):
+    status, text = run("out.onnx", "--method", "nothing", "--input", "f32[N]", "--verify")
+    assert (status, "Verification inconclusive" in text) == (0, True)
+
+
+def test_verify_fails_on_other_values_unless_tolerated(run):
+    noisy = ("out.onnx", "--method", "noisy", "--input", "f32[N]", "--verify")
+    status, text = run(*noisy)
+    assert (status, "differs by up to" in text) == (1, True)
+    assert run(*noisy, "--atol", "1")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (("out.onnx", "--input", "i64[B,5]", "--input", "f32[1]"), 1, "cannot run on these inputs"),
+        (("out.onnx", "--input", "i64[B,T"), 2, "expected ']'"),
+        (("missing/out.onnx", *TOKENS[1:]), 2, "cannot write"),
+        (("model.pt", *TOKENS[1:]), 2, "the model itself"),
+        ((*TOKENS, "--example", "model.onnx"), 2, "cannot read"),
+    ],
+)
+def test_errors(run, tmp_path, arguments, status, message):
+    found, text = run(*arguments)
+    assert (found, message in text) == (status, True)
+    assert [path.name for path in tmp_path.iterdir()] == ["model.pt"]
