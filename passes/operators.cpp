@@ -51,7 +51,8 @@ std::vector<size_t> aliasedArguments(const c10::FunctionSchema& schema,
         given != nullptr && returned != nullptr &&
         (result.type()->kind() == TypeKind::ListType || returned->isWildcardBefore() ||
          std::ranges::any_of(given->beforeSets(), shared));
-    if (annotated || (unannotated && (i == 0 || schema.name() == "aten::einsum")))
+    if (annotated || (unannotated && (i == 0 || schema.name() == "aten::einsum" ||
+                                      schema.name() == "aten::histogramdd")))
       positions.push_back(i);
   }
   return positions;

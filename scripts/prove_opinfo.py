@@ -22,6 +22,7 @@ from rules.opinfo import ENTRIES, judge_entry, judge_errors
 Findings = tuple[dict[str, list[str]], Counter[str]]
 OTHER_DTYPES = (torch.int64, torch.bool, torch.uint8, torch.complex64, torch.bfloat16)
 OTHER_SAMPLES = 6
+NEIGHBOURS = 5
 NOTES_SHOWN = 5
 
 
@@ -30,6 +31,9 @@ def prove(name: str, variants: int) -> Findings:
     floats = list(judge_entry(entry, torch.float32, variants=variants))
     others = list(
         judge_entry(entry, torch.float32, limit=OTHER_SAMPLES, variants=variants // 4, strided=True)
+    )
+    others += judge_entry(
+        entry, torch.float32, variants=variants // 4, neighbours=NEIGHBOURS * variants
     )
     for dtype in OTHER_DTYPES:
         others += judge_entry(entry, dtype, limit=OTHER_SAMPLES, variants=0)
@@ -53,25 +57,16 @@ def prove(name: str, variants: int) -> Findings:
     )
 
 
-class Worker:
-    """Proves in another process, since some kernels crash on sizes that they do not check."""
-
-    def __init__(self) -> None:
-        self._pool = self._start()
-
-    @staticmethod
-    def _start() -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
-
-    def prove(self, name: str, variants: int) -> Findings:
+def prove_apart(name: str, variants: int) -> Findings:
+    """Proves in a new process, since some kernels crash on sizes that they do not check."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         try:
-            return self._pool.submit(prove, name, variants).result()
+            return pool.submit(prove, name, variants).result()
         except BrokenProcessPool:
-            self._pool = self._start()
             if variants == 0:
                 raise
-        notes, counts = self.prove(name, 0)
-        return notes | {"crashed": ["at other sizes; only its own were checked"]}, counts
+    notes, counts = prove_apart(name, 0)
+    return notes | {"crashed": ["only its own samples were checked"]}, counts + Counter(crashed=1)
 
 
 def distinct(notes: list[str]) -> list[str]:
@@ -90,9 +85,9 @@ def main() -> int:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
 
-    worker, total, inexact = Worker(), Counter[str](), []
+    total, inexact = Counter[str](), []
     for name in options.entries or ENTRIES:
-        notes, counts = worker.prove(name, options.variants)
+        notes, counts = prove_apart(name, options.variants)
         total.update(counts)
         inexact += [name] if notes["inexact"] else []
         for kind, lines in notes.items():

@@ -13,4 +13,5 @@ endfunction()
 
 shapeprop_test(expr)
 shapeprop_test(shape)
+shapeprop_test(rules)
 shapeprop_test(export ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)

@@ -124,7 +124,7 @@ const Rules kRules(
         {"_autocast_to_full_precision _autocast_to_reduced_precision",
          likeSelf(always<DType::Unknown>)},
         {"to_dense", likeSelf(askedOrSelf)},
-        {"real imag", likeSelf([](const Call& call) { return realOf(selfType(call)); })},
+        {"real imag", likeSelf(partType)},
         {"_assert_async _assert_tensor_metadata _linalg_check_errors record_stream retain_grad",
          [](const Call&) { return Fact::none(); }},
         {"clone", clone},

@@ -130,7 +130,6 @@ Dims glu(const Call& call) {
   return withDim(call.dims(0), axis, floorDiv(size, 2));
 }
 
-DType absType(const Call& call) { return realOf(selfType(call)); }
 DType squareType(const Call& call) {
   return selfType(call) == DType::Bool ? DType::Int64 : selfType(call);
 }
@@ -155,7 +154,8 @@ const Rules kRules(
         {"relu relu6 gelu silu mish elu selu celu leaky_relu hardtanh hardsigmoid hardswish "
          "hardshrink softshrink softplus threshold sign sgn frac special_round",
          unary(selfType)},
-        {"log_sigmoid rrelu nan_to_num conj_physical _conj_physical", likeSelf(selfType)},
+        {"log_sigmoid rrelu rrelu_with_noise  nan_to_num conj_physical _conj_physical",
+         likeSelf(selfType)},
         {"acos acosh arccos arccosh arcsin arcsinh arctan arctanh asin asinh atan atanh cos cosh "
          "deg2rad digamma erf erfc erfinv exp exp2 expm1 i0 lgamma log log10 log1p log2 logit "
          "rad2deg rsqrt sigmoid sin sinc sinh tan tanh special_airy_ai special_bessel_j0 "
@@ -176,7 +176,7 @@ const Rules kRules(
         {"frexp", returnsAlike({selfType, kInt32}, selfShape)},
         {"native_dropout", returnsAlike({selfType, kBool}, selfShape)},
         {"neg negative", followedUnary<UnaryOp::Negate, selfType>},
-        {"abs absolute", followedUnary<UnaryOp::Abs, absType>},
+        {"abs absolute", followedUnary<UnaryOp::Abs, partType>},
         {"floor", followedUnary<UnaryOp::Floor, selfType>},
         {"ceil", followedUnary<UnaryOp::Ceil, selfType>},
         {"trunc fix", followedUnary<UnaryOp::Trunc, selfType>},

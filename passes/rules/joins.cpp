@@ -178,10 +178,11 @@ Dims multiplied(const Dims& a, const Dims& b) {
 
 TensorFact tile(const Call& call) {
   const TensorFact& self = call.tensor(0);
-  const Dims counts = sizesOf(call, 1);
+  const Dims counts = call.integers(1);
   demand(call.name() == "aten::tile" || counts.size() >= self.dims().size(),
          "there must be a count for each dim");
   TensorFact result(self.dtype, multiplied(self.dims(), counts), layoutOf(Memory::Packed, call));
+  for (const Expr size : result.dims()) demand(ge(size, 0), "a count is negative");
   result.extremes = self.extremes;
   if (!self.contents) return result;
   const auto period = constantsOf(leftPadded(self.dims(), counts.size()));

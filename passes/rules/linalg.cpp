@@ -127,6 +127,9 @@ Shapes triangularSolve(const Call& call) {
 Fact leastSquares(const Call& call) {
   const Matrices a = matrices(call);
   const Dims x = solveEither(call, a);
+  if (call.dims(1).size() == a.batch.size() + 1 && x.size() != call.dims(1).size()) {
+    throw Undecidable("the right side may count as vectors once it is broadcast");
+  }
   const std::string driver = call.given("driver") ? call.text("driver") : "gelsy";
   const DType real = selfReal(call);
   // Whether there are residuals depends on the rank of the data.
@@ -228,9 +231,9 @@ const Rules kRules(
         {"linalg_det det logdet", returns(selfType, squareBatch)},
         {"linalg_slogdet slogdet", returnsAlike({selfType, selfReal}, squareBatch)},
         {"linalg_eig", returnsEach({selfComplex, selfComplex}, eigenpairs)},
-        {"linalg_eigh", returnsEach({selfReal, selfType}, eigenpairs)},
+        {"linalg_eigh", returnsEach({partType, selfType}, eigenpairs)},
         {"linalg_eigvals", returns(selfComplex, eigenvalues)},
-        {"linalg_eigvalsh", returns(selfReal, eigenvalues)},
+        {"linalg_eigvalsh", returns(partType, eigenvalues)},
         {"linalg_svd svd", returnsEach({selfType, selfReal, selfType}, svd)},
         {"linalg_svdvals", returns(selfReal, singularValues)},
         {"linalg_qr qr", returnsEach({selfType, selfType}, qr)},
@@ -245,7 +248,7 @@ const Rules kRules(
         {"linalg_solve_ex",
          returnsEach({selfType, kInt32},
                      [](const Call& call) { return Shapes{solve(call), squareBatch(call)}; })},
-        {"linalg_solve_triangular", returns(typeOfArgument<1>, solveMatrices<0, 1>)},
+        {"linalg_solve_triangular", returns(sharedType, solveMatrices<0, 1>)},
         {"cholesky_solve", returns(selfType, solveMatrices<1, 0>)},
         {"triangular_solve", returnsEach({selfType, selfType}, triangularSolve)},
         {"linalg_lu_solve linalg_ldl_solve", returns(selfType, solveFactored<0, 1, 2>)},

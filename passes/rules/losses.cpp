@@ -120,11 +120,7 @@ Dims connectionist(const Call& call) {
 /// Losses that are built from several operators promote step by step, so only operands of one
 /// floating type give a certain result.
 DType commonFloat(const Call& call) {
-  const DType self = selfType(call);
-  const auto agrees = [&](const Fact& operand) {
-    return !operand.isTensor() || typeOf(operand) == self;
-  };
-  return isFloating(self) && std::ranges::all_of(call.arguments(), agrees) ? self : DType::Unknown;
+  return isFloating(selfType(call)) ? sharedType(call) : DType::Unknown;
 }
 
 /// The same, for a loss whose last tensor only holds signs.

@@ -42,12 +42,12 @@ DType statisticsType(const Call& call) {
 }
 
 Dims groupNorm(const Call& call) {
-  const Dims& input = dimsOfLeastRank(call, 0, 2);
+  const Expr channels = call.takes("C") ? call.integer("C") : dimsOfLeastRank(call, 0, 2)[1];
   const Expr groups = call.integer(call.takes("group") ? "group" : "num_groups");
   demand(ge(groups, 1), "the number of groups must be positive");
-  demand(eq(mod(input[1], groups), 0), "the channels do not divide into the groups");
-  demandOnePerChannel(call, input[1]);
-  return input;
+  demand(eq(mod(channels, groups), 0), "the channels do not divide into the groups");
+  demandOnePerChannel(call, channels);
+  return call.dims(0);
 }
 
 Shapes nativeGroupNorm(const Call& call) {

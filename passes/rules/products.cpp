@@ -57,7 +57,7 @@ Dims linear(const Call& call) {
 }
 
 Dims bilinear(const Call& call) {
-  const Dims& weight = dimsOfRank(call, "weight", 3);
+  const Dims& weight = dimsOfLeastRank(call, "weight", 3);
   const Dims batch = unifyShapes(subDims(dimsOfLeastRank(call, 0, 1), 0, -1),
                                  subDims(dimsOfLeastRank(call, 1, 1), 0, -1), "the batches");
   unify(call.dims(0).back(), weight[1], kInner);
@@ -188,11 +188,10 @@ Dims reducedPair(const Call& call, int64_t axis, bool keep) {
 
 Dims alongDim(const Call& call) { return reducedPair(call, call.constant("dim"), false); }
 
-/// Two plain vectors do not broadcast.
+/// Two plain vectors do not broadcast, and need no axis.
 Dims vectorDot(const Call& call) {
-  if (call.dims(0).size() == 1 && call.dims(1).size() == 1)
-    unifyShapes(call.dims(0), call.dims(1), kInner);
-  return alongDim(call);
+  const bool plain = call.dims(0).size() == 1 && call.dims(1).size() == 1;
+  return plain ? strictProduct<1, 1>(call) : alongDim(call);
 }
 
 Dims distances(const Call& call) {
@@ -229,7 +228,7 @@ const Rules kRules(
     {
         {"matmul linalg_matmul",
          returns(
-             selfType, [](const Call& call) { return matmul(call.dims(0), call.dims(1)); },
+             sharedType, [](const Call& call) { return matmul(call.dims(0), call.dims(1)); },
              Memory::LikeOperands)},
         {"mm", returns(productType, strictProduct<2, 2>, Memory::Packed)},
         {"_int_mm", returns(kInt32, strictProduct<2, 2>)},
@@ -245,10 +244,10 @@ const Rules kRules(
                  added<[](const Call& call) { return subDims(strictProduct<3, 3, 1>(call), 1); }>)},
         {"outer ger", returns(promoted<>, [](const Call& call) { return outer(call, 0); })},
         {"addr", returns(promoted<3>, added<[](const Call& call) { return outer(call, 1); }>)},
-        {"linear", returns(selfType, linear, Memory::LikeOperands)},
+        {"linear", returns(sharedType, linear, Memory::LikeOperands)},
         {"bilinear", returns(selfType, bilinear)},
         {"inner", returns(promoted<>, inner)},
-        {"tensordot", returns(selfType, tensorDot)},
+        {"tensordot", returns(sharedType, tensorDot)},
         {"linalg_multi_dot chain_matmul", returns(listType, chainProduct)},
         {"einsum", returns(einsumType, einsum)},
         {"cross linalg_cross", returns(selfType, cross)},

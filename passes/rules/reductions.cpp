@@ -144,6 +144,7 @@ DType differenceType(const Call& call) {
 Dims difference(const Call& call) {
   const int64_t axis = call.constant("dim");
   const Expr order = sizesOf(call, "n").front();
+  if (order.constant() == 0) return dimsOfLeastRank(call, 0, 1);
   Shapes parts = {call.dims(0)};
   for (const char* extra : {"prepend", "append"}) {
     if (call.given(extra)) parts.push_back(call.dims(extra));
@@ -171,7 +172,11 @@ Dims trapezoids(const Call& call) {
 }
 
 DType trapezoidType(const Call& call) {
-  return call.takes("x") ? floatFor(promote(selfType(call), typeOf(call["x"]))) : selfFloat(call);
+  const DType dtype = call.takes("x") ? promote(selfType(call), typeOf(call["x"])) : selfType(call);
+  // With no samples, the result is made from them alone.
+  const auto& shape = call.tensor(0).shape;
+  const bool certain = floatFor(dtype) == selfType(call) || (shape && isEmpty(*shape).isFalse());
+  return certain ? floatFor(dtype) : DType::Unknown;
 }
 
 Fact gradient(const Call& call) {

@@ -43,18 +43,21 @@ Dims padded(const Call& call, PadMode mode) {
   return shape;
 }
 
-template <PadMode Mode>
-Rule padding() {
-  return returns(
-      selfType, [](const Call& call) { return padded(call, Mode); }, Memory::LikeOperandsInBuffer);
+PadMode modeOf(const Call& call) {
+  if (call["mode"].isNumber()) return static_cast<PadMode>(call.constant("mode"));
+  const std::string& mode = call.takes("mode") ? call.text("mode") : call.name();
+  const auto says = [&](const char* word) { return mode.find(word) != std::string::npos; };
+  if (says("reflect")) return PadMode::Reflect;
+  if (says("replicat")) return PadMode::Replicate;
+  return says("circular") ? PadMode::Circular : PadMode::Constant;
 }
 
-Dims pad(const Call& call) {
-  if (call["mode"].isNumber()) return padded(call, static_cast<PadMode>(call.constant("mode")));
-  const std::string& mode = call.text("mode");
-  if (mode == "reflect") return padded(call, PadMode::Reflect);
-  if (mode == "replicate") return padded(call, PadMode::Replicate);
-  return padded(call, mode == "circular" ? PadMode::Circular : PadMode::Constant);
+TensorFact pad(const Call& call) {
+  // Cropping clones a view, which may keep that view's strides.
+  const bool grows =
+      std::ranges::all_of(call.integers(1), [](Expr by) { return ge(by, 0).isTrue(); });
+  return {selfType(call), padded(call, modeOf(call)),
+          layoutOf(grows ? Memory::LikeOperandsInBuffer : Memory::Unknown, call)};
 }
 
 /// The spatial sizes that either a size or a scale asks for, each one value or a list.
@@ -149,11 +152,9 @@ Dims channelShuffle(const Call& call) {
 const Rules kRules(
     Operands::Tensors,
     {
-        {"pad _pad_enum", returns(selfType, pad, Memory::LikeOperandsInBuffer)},
-        {"constant_pad_nd", padding<PadMode::Constant>()},
-        {"reflection_pad1d reflection_pad2d reflection_pad3d", padding<PadMode::Reflect>()},
-        {"replication_pad1d replication_pad2d replication_pad3d", padding<PadMode::Replicate>()},
-        {"_pad_circular", padding<PadMode::Circular>()},
+        {"pad _pad_enum constant_pad_nd _pad_circular reflection_pad1d reflection_pad2d "
+         "reflection_pad3d replication_pad1d replication_pad2d replication_pad3d",
+         typed(selfType, pad)},
         {"upsample_nearest1d _upsample_nearest_exact1d upsample_linear1d",
          returns(selfType, upsample<1>, Memory::LikeOperandsInBuffer)},
         {"upsample_nearest2d _upsample_nearest_exact2d upsample_bilinear2d upsample_bicubic2d "

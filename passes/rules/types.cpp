@@ -59,6 +59,13 @@ DType floatFor(DType dtype) { return isIntegral(dtype) ? kDefaultFloat : dtype; 
 DType accumulatorFor(DType dtype) { return isIntegral(dtype) ? DType::Int64 : dtype; }
 DType typeOf(const Fact& fact) { return fact.isTensor() ? fact.tensor().dtype : DType::Unknown; }
 
+DType sharedType(const Call& call) {
+  const auto agrees = [&](const Fact& operand) {
+    return !operand.isTensor() || typeOf(operand) == selfType(call);
+  };
+  return std::ranges::all_of(call.arguments(), agrees) ? selfType(call) : DType::Unknown;
+}
+
 DType promoteAll(const Fact& list) {
   if (!list.hasItems()) return typeOf(list.asList().element);
   std::optional<DType> dtype;

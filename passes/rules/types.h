@@ -43,9 +43,13 @@ DType typeOfArgument(const Call& call) {
 inline DType selfType(const Call& call) { return typeOf(call[0]); }
 inline DType selfFloat(const Call& call) { return floatFor(selfType(call)); }
 inline DType selfReal(const Call& call) { return realOf(selfFloat(call)); }
+inline DType partType(const Call& call) { return realOf(selfType(call)); }
 inline DType selfComplex(const Call& call) { return complexOf(selfFloat(call)); }
 inline DType firstTensorType(const Call& call) { return typeOf(call[call[0].isTensor() ? 0 : 1]); }
 inline DType listType(const Call& call) { return promoteAll(call[0]); }
+/// The dtype of all the tensor arguments, if they have one. An operator that needs that may not
+/// check it, as when the tensors are empty.
+DType sharedType(const Call& call);
 /// The `dtype` argument, or else self's.
 inline DType askedOrSelf(const Call& call) { return call.dtype("dtype", selfType(call)); }
 /// The `dtype` argument, or else the default float.

@@ -1,10 +1,12 @@
 """Turns PyTorch's own operator samples into TorchScript functions for the oracle."""
 
 import itertools
+import random
 import re
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.opinfo.core import SampleInput
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from rules.oracle import Claims, Verdict, judge, packed, run, static_specs, trace
@@ -39,6 +41,24 @@ def with_other_strides(tensor):
     return torch.stack([tensor.permute(order)] * 2).contiguous()[1].permute(order)
 
 
+def neighbour(sample, draw):
+    """The sample with one argument changed: an integer, a flag, or a tensor's rank or dtype."""
+    leaves, structure = tree_flatten((sample.input, sample.args, sample.kwargs))
+    places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, int | torch.Tensor)]
+    for place in draw.sample(places, min(len(places), 1)):
+        leaf = leaves[place]
+        if isinstance(leaf, bool):
+            leaves[place] = not leaf
+        elif isinstance(leaf, int):
+            leaves[place] = draw.choice([0, 1, -1, leaf - 1, leaf + 1, -leaf])
+        elif leaf.layout == torch.strided:
+            lower = leaf[0] if leaf.dim() > 0 and len(leaf) > 0 else leaf
+            dtype = draw.choice([torch.float64, torch.float16, torch.int32, torch.bool])
+            leaves[place] = draw.choice([leaf[None], leaf[..., None], lower, leaf.to(dtype)])
+    first, args, kwargs = tree_unflatten(leaves, structure)
+    return SampleInput(first, args=args, kwargs=kwargs)
+
+
 def traced_sample(entry, sample, prepare):
     """None if the sample cannot be traced, or if its trace does not run."""
     tensors, arguments = split_tensors(sample)
@@ -59,12 +79,15 @@ def traced_sample(entry, sample, prepare):
     return (function, tensors) if dense else None
 
 
-def judge_entry(entry, dtype, *, limit=None, variants=8, strided=False):
-    """One verdict for each traceable sample."""
+def judge_entry(entry, dtype, *, limit=None, variants=8, strided=False, neighbours=0):
+    """One verdict for each traceable sample, or for so many neighbours of the samples."""
     if dtype not in entry.supported_dtypes("cpu"):
         return
     torch.manual_seed(0)
     samples = list(entry.sample_inputs("cpu", dtype))
+    if neighbours and samples:
+        draw = random.Random(entry.full_name)
+        samples = [neighbour(draw.choice(samples), draw) for _ in range(neighbours)]
     step = 1 if limit is None else max(len(samples) // limit, 1)
     for index, sample in itertools.islice(enumerate(samples), 0, None, step):
         traced = traced_sample(entry, sample, with_other_strides if strided else lambda x: x)

@@ -1,5 +1,6 @@
 """Custom operators: rules written in Python, and fake kernels."""
 
+import onnx
 import pytest
 import torch
 
@@ -127,3 +128,29 @@ def test_a_fake_kernel_gives_no_size_that_depends_on_data():
     analysis = shapeprop.analyze(trace(lambda x: positives(x), [torch.ones(4)]), ["f32[4]"])
     assert analysis.outputs[0].shape is None
     assert [missing.op for missing in analysis.missing_rules] == ["shapeprop_test::positives"]
+
+
+def test_a_rule_reaches_the_exported_file(tmp_path):
+    class Folding(torch.nn.Module):
+        def forward(self, x):
+            return fold(x, 4).relu()
+
+    def lower(graph, x, factor):
+        return graph.op("mylib::Fold", x, factor)
+
+    path = tmp_path / "fold.onnx"
+    torch.onnx.register_custom_op_symbolic("shapeprop_test::fold", lower, 17)
+    try:
+        axes = {"x": {0: "B", 1: "T"}}
+        shapeprop.export(
+            Folding(),
+            (torch.ones(2, 8),),
+            path,
+            input_names=["x"],
+            dynamic_axes=axes,
+            opset_version=17,
+        )
+    finally:
+        torch.onnx.unregister_custom_op_symbolic("shapeprop_test::fold", 17)
+    dims = onnx.load(path).graph.output[0].type.tensor_type.shape.dim
+    assert [dim.dim_param for dim in dims] == ["B", "T//4"]

@@ -19,6 +19,18 @@ QUIRKS = [
     "nn.functional.conv_transpose3d",
     "nn.functional.pixel_unshuffle",
 ]
+ARGUMENT_QUIRKS = [
+    "diff",
+    "matmul",
+    "native_group_norm",
+    "constant_pad_nd",
+    "repeat",
+    "trapezoid",
+    "linalg.vecdot",
+    "linalg.eigh",
+    "linalg.lstsq",
+    "linalg.solve_triangular",
+]
 # Their samples take long to make.
 SLOW = ("max_pool", "max_unpool", "linear_cross_entropy", "svd_lowrank", "pca_lowrank")
 
@@ -48,6 +60,13 @@ def test_a_few_samples_of_every_entry():
 @pytest.mark.parametrize("name", QUIRKS)
 def test_quirks_at_many_sizes(name):
     verdicts = list(judge_entry(ENTRIES[name], torch.float32, variants=25))
+    assert verdicts
+    assert [fault for verdict in verdicts for fault in verdict.faults] == []
+
+
+@pytest.mark.parametrize("name", ARGUMENT_QUIRKS)
+def test_quirks_with_other_arguments(name):
+    verdicts = list(judge_entry(ENTRIES[name], torch.float32, variants=2, neighbours=64))
     assert verdicts
     assert [fault for verdict in verdicts for fault in verdict.faults] == []
 
