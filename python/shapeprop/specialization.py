@@ -14,7 +14,7 @@ def specialize(
     ranges: Ranges | None = None,
     assume: Assumptions = (),
 ) -> torch.jit.ScriptModule:
-    """A new module whose `forward` computes the same on these inputs, with what is proved folded."""
+    """A new module whose `forward` computes the same on these inputs, with proved facts folded."""
     rewritten = _native.specialize(program_of(model, method), request_of(inputs, ranges, assume))
     module: torch.jit.ScriptModule = torch.jit._recursive.wrap_cpp_module(rewritten)
     return module

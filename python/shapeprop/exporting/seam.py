@@ -6,7 +6,6 @@ It swaps a few of the exporter's functions for ones that act only on a thread in
 import functools
 import inspect
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -177,9 +176,7 @@ def _when_enabled(stock: Callable[..., Any], ours: Callable[..., Any]) -> Callab
 def _public_export(stock: Callable[..., Any], model: Any, *args: Any, **keywords: Any) -> Any:
     if isinstance(model, _SCRIPT):  # The new exporter, which is the default, refuses these.
         keywords.setdefault("dynamo", False)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "You are using the legacy|The feature will be removed")
-        return stock(model, *args, **keywords)
+    return stock(model, *args, **keywords)
 
 
 def _replacements() -> dict[tuple[Any, str], Any]:

@@ -71,7 +71,8 @@ def test_specialize_alone_gives_an_equivalent_module_that_keeps_its_asserts():
 
 def test_nested_inputs_become_plain_tensors():
     model = script("""
-def f(x, past: List[Tuple[Tensor, Tensor]], extra: Dict[str, Tensor], offset: int, skip: Optional[Tensor]):
+def f(x, past: List[Tuple[Tensor, Tensor]], extra: Dict[str, Tensor], offset: int,
+      skip: Optional[Tensor]):
     grown = [torch.cat([pair[0] + pair[1], x], 1) for pair in past]
     return grown, extra['bias'] + offset, skip
 """)
