@@ -36,9 +36,6 @@ shapeprop_layer(aten_rules passes/rules/*.cpp)
 shapeprop_layer(jit_passes passes/*.cpp passes/specialize/*.cpp)
 target_link_libraries(jit_passes PRIVATE Libtorch::torch nlohmann_json::nlohmann_json)
 target_precompile_headers(jit_passes PRIVATE passes/jit.h)
-# The rewrites spend their time inside libtorch, and compile several times faster this way.
-file(GLOB rewrites passes/specialize/*.cpp)
-set_source_files_properties(${rewrites} PROPERTIES COMPILE_OPTIONS -Og)
 
 shapeprop_layer(onnx_side export/*.cpp export/rules/*.cpp export/simplify/*.cpp export/proto/*.cpp)
 target_link_libraries(onnx_side PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf
