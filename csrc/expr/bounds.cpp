@@ -51,6 +51,7 @@ class Eliminator {
   Range bounds(const Polynomial& polynomial, int depth) {
     Range range = intervalOf(polynomial);
     if (polynomial.terms.empty() || range.isPoint()) return range;
+    if (polynomial.terms.size() > kMaxTerms) return range;
     try {
       if (polynomial.terms.size() > 1 && polynomial.terms.front().factors.size() > 1) {
         range = range.intersect(shiftedIntervalOf(polynomial));
@@ -121,6 +122,8 @@ class Eliminator {
     return range;
   }
 
+  // Each step is quadratic in the terms, and a join of thousands of parts makes long sums.
+  static constexpr size_t kMaxTerms = 24;
   // Caps the search, which would otherwise be exponential in the number of atoms.
   int steps_ = 48;
 };

@@ -30,6 +30,12 @@ TEST_F(Algebra, TruncatesByADivisorOfEitherSign) {
   }
 }
 
+TEST_F(Algebra, ALongSumKeepsItsBounds) {
+  Expr total = 0;
+  for (int i = 0; i < 300; ++i) total = total + freshSize(expr("p*q"), 1);
+  EXPECT_EQ(total.bounds(), (Range{300, 300000000}));
+}
+
 TEST_F(Algebra, DivisionLosesTheRemainder) {
   EXPECT_EQ(simplify("H//2*2"), "2*(H//2)");
   EXPECT_EQ(simplify("H - H//2*2"), "H % 2");
