@@ -48,7 +48,7 @@ def annotate(
     _warn(result)
     serialized = bytes(result)
     del result  # With large weights, each copy that is freed early counts.
-    return onnx.ModelProto.FromString(serialized)
+    return onnx.load_from_string(serialized)
 
 
 def annotate_file(

@@ -103,7 +103,7 @@ class _Inputs:
         return list({str(sizes): sizes for sizes in found if sizes is not None}.values())
 
     def _example_sizes(self) -> Sizes:
-        sizes = {}
+        sizes: Sizes = {}
         for name, array in self.example.items():
             leaf = self.leaves[name]
             pairs = (

@@ -167,8 +167,8 @@ def in_mode(model: Any, training: bool | None) -> Iterator[None]:
     modules = model.modules() if isinstance(model, torch.nn.Module) else []
     before = [(module, module.training) for module in modules if hasattr(module, "training")]
     try:
-        for module, _ in before if training is not None else []:
-            module.training = training
+        for module, mode in before:
+            module.training = mode if training is None else training
         yield
     finally:
         for module, mode in before:
