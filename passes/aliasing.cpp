@@ -45,11 +45,12 @@ bool aliasesUnannotated(std::string_view name) {
 }
 
 bool makesNewView(std::string_view name) {
-  return isAmong(name,
-                 {"view",       "view_as",   "reshape", "select",           "slice",   "narrow",
-                  "permute",    "transpose", "t",       "unsqueeze",        "squeeze", "expand",
-                  "expand_as",  "unbind",    "split",   "split_with_sizes", "chunk",   "unfold",
-                  "as_strided", "diagonal"});
+  return isAmong(name, {"view",      "unsafe_chunk", "unsafe_split",     "unsafe_split_with_sizes",
+                        "view_as",   "reshape",      "select",           "slice",
+                        "narrow",    "permute",      "transpose",        "t",
+                        "unsqueeze", "squeeze",      "expand",           "expand_as",
+                        "unbind",    "split",        "split_with_sizes", "chunk",
+                        "unfold",    "as_strided",   "diagonal"});
 }
 
 bool changesShapeInPlace(std::string_view name) {

@@ -165,6 +165,13 @@ Fact ModelState::import(const c10::IValue& value, const std::string& path) {
   if (value.isDouble()) return Real(value.toDouble());
   if (value.isString()) return Fact::string(value.toStringRef());
   if (value.isDevice()) return Fact::device(value.toDevice().str());
+  if (value.isEnum()) {
+    const auto member = value.toEnumHolder();
+    return Fact::object({true,
+                         false,
+                         {Fact::string("name"), Fact::string("value")},
+                         {Fact::string(member->name()), import(member->value())}});
+  }
   if (value.isTuple()) {
     Facts items;
     for (const c10::IValue& item : value.toTupleRef().elements()) {

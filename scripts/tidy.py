@@ -66,7 +66,11 @@ def main() -> None:
             groups[flags_of(entry["command"])].append(Path(entry["file"]))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         flags = pool.map(precompile, range(len(groups)), groups, groups.values())
-        jobs = [(source, each) for each, sources in zip(flags, groups.values(), strict=True) for source in sources]
+        jobs = [
+            (source, each)
+            for each, sources in zip(flags, groups.values(), strict=True)
+            for source in sources
+        ]
         passed = list(pool.map(lambda job: tidy(*job), jobs))
     print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
     sys.exit(not all(passed))

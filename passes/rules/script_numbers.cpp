@@ -113,6 +113,13 @@ Fact toString(const Call& call) {
   return call[0].is(Kind::Int) && call.integer(0).constant() ? Fact::string(call[0].str()) : Fact();
 }
 
+/// A member of an enum is an object of two fields: its name and its value.
+Fact enumField(const Fact& member, size_t field) {
+  return member.is(Kind::Object) && member.record().known ? member.record().values[field] : Fact();
+}
+
+Cond sameMember(const Call& call) { return areEqual(enumField(call[0], 1), enumField(call[1], 1)); }
+
 Fact deviceType(const Call& call) {
   if (!call[0].is(Kind::Device)) return {};
   return Fact::string(call.text(0).substr(0, call.text(0).find(':')));
@@ -165,6 +172,10 @@ const Rules kRules(
          }},
         {"__derive_index",
          [](const Call& call) { return call.integer(1) + call.integer(0) * call.integer(2); }},
+        {"eq.enum", sameMember},
+        {"ne.enum", [](const Call& call) { return !sameMember(call); }},
+        {"prim::EnumName", [](const Call& call) { return enumField(call[0], 0); }},
+        {"prim::EnumValue", [](const Call& call) { return enumField(call[0], 1); }},
         {"format", format},
         {"str", toString},
         {"prim::type", deviceType},
@@ -180,7 +191,7 @@ const Rules kRules(
         // These neither fail on sizes nor keep their arguments.
         {"log log2 log10 log1p exp expm1 sin cos tan tanh erf isnan isinf isfinite lower upper "
          "strip startswith endswith join replace warn prim::Print is_grad_enabled set_grad_enabled "
-         "__lshift__ __rshift__ percentFormat prim::EnumValue prim::EnumName",
+         "__lshift__ __rshift__ percentFormat",
          unknown},
     });
 

@@ -61,6 +61,21 @@ bool follows(jit::Node* later, jit::Node* earlier) {
   return lift(later) != lift(earlier) && lift(later)->isAfter(lift(earlier));
 }
 
+/// Whether the operand of `node` is a new tensor that has no alias, and no later use.
+bool isLastSight(jit::Node* node, OperatorTable& operators) {
+  const auto makesNoAlias = [&](jit::Node* other) {
+    const Operator& found = operators.find(other);
+    return other->owningBlock() == node->owningBlock() &&
+           found.operands == aten::Operands::Tensors &&
+           (!found.writes.empty() ||
+            std::ranges::all_of(found.aliases, &std::vector<size_t>::empty));
+  };
+  return makesNoAlias(node->input(0)->node()) &&
+         std::ranges::all_of(node->input(0)->uses(), [&](const jit::Use& use) {
+           return use.user == node || (makesNoAlias(use.user) && use.user->isBefore(node));
+         });
+}
+
 }  // namespace
 
 Views::Views(const Analysis& analysis, OperatorTable& operators) : findings_(analysis.findings) {
@@ -111,6 +126,11 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
   } else if (found.writes.empty() && (found.newViews || keepsOrder(node->kind()))) {
     const auto isUnpack = [](const jit::Use& use) { return use.user->kind() == prim::ListUnpack; };
     const bool isList = node->output()->type()->kind() == c10::TypeKind::ListType;
+    // The pieces of a tensor that nothing else sees again are as good as separate tensors.
+    if (isList && node->output()->uses().size() == 1 && isUnpack(node->output()->uses()[0]) &&
+        isLastSight(node, operators)) {
+      return;
+    }
     if (isList && !std::ranges::all_of(node->output()->uses(), isUnpack)) {
       link(first, node->output(), node);
     } else {

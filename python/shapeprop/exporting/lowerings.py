@@ -88,6 +88,18 @@ def _floor_divide(g: Any, _: Any, lower: Lower, dividend: Any, divisor: Any) -> 
     return g.op("Div", g.op("Sub", dividend, g.op("Mod", dividend, divisor, fmod_i=0)), divisor)
 
 
+def _extremum(comparison: str) -> Lower:
+    def lowering(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
+        """Before opset 12, `Min` and `Max` take no integers."""
+        dtype = _dtype(next(g.original_node.outputs()))
+        if g.opset >= 12 or len(operands) != 2 or dtype is None or dtype.is_floating_point:
+            return lower(*operands)
+        a, b = (_cast(g, operand, dtype) for operand in operands)
+        return g.op("Where", g.op(comparison, a, b), a, b)
+
+    return lowering
+
+
 def _layer_norm(g: Any, _: Any, lower: Lower, tensor: Any, sizes: Any, *rest: Any) -> Any:
     """Given a weight and a bias, the exporter only counts the sizes, but wants constants."""
     rank = _rank(rest[0].type())
@@ -121,4 +133,6 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "aten::floor_divide": _floor_divide,
     "aten::layer_norm": _layer_norm,
     "prim::Loop": _loop,
+    **dict.fromkeys(["prim::min", "aten::min", "aten::minimum"], _extremum("Less")),
+    **dict.fromkeys(["prim::max", "aten::max", "aten::maximum"], _extremum("Greater")),
 }

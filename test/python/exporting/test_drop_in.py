@@ -95,6 +95,13 @@ def test_weights_as_inputs(options):
     assert [port.name for port in proto.graph.input] == ["input", "weight", "bias"]
 
 
+def test_a_traced_cell_writes_to_the_pieces_of_its_gates():
+    cell = nn.LSTMCell(3, 2)
+    proto = export(cell, torch.ones(2, 3), input_names=["x"], dynamic_axes={"x": {0: "B"}})
+    assert "ScatterElements" not in claims.operators(proto)
+    assert_matches(proto, cell, torch.randn(5, 3))
+
+
 def test_keywords_none_and_numbers():
     model = script("def f(x, y: Optional[Tensor], n: int = 1, flip: bool = False):\n  return x[:n]")
     proto = export(model, (torch.ones(5), None), kwargs={"n": 2}, dynamic_axes={"x": [0]})

@@ -1,3 +1,4 @@
+import enum
 import io
 
 import claims
@@ -8,6 +9,11 @@ from exported import exported, output_shapes, reloaded, script
 from torch import Tensor, nn
 
 import shapeprop
+
+
+class Order(enum.Enum):
+    FIRST = 1
+    LAST = 2
 
 
 class Scale:
@@ -67,6 +73,19 @@ def test_specialize_alone_gives_an_equivalent_module_that_keeps_its_asserts():
         torch.testing.assert_close(special(x), model(x))
     with pytest.raises(torch.jit.Error, match="the height 9 is odd"):
         special(torch.randn(1, 3, 9, 9))
+
+
+class Ordered(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.order = Order.LAST
+
+    def forward(self, x):
+        return x if self.order == Order.FIRST else x.t() * self.order.value
+
+
+def test_an_enum_attribute_is_folded():
+    assert output_shapes(exported(reloaded(Ordered()), "f32[B,T]")) == [["T", "B"]]
 
 
 def test_nested_inputs_become_plain_tensors():
