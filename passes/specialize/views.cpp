@@ -106,6 +106,7 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
   if (!node->blocks().empty() || node->inputs().empty()) return;
   const Operator& found = operators.find(node);
   jit::Value* first = node->input(0);
+  if (separatePieces_.contains(first)) return;
   if (node->kind() == prim::ListUnpack && parentOf(first) != nullptr) {
     for (jit::Value* output : node->outputs()) parents_[output] = first;
   } else if (found.operands == aten::Operands::Script) {
@@ -129,6 +130,7 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
     // The pieces of a tensor that nothing else sees again are as good as separate tensors.
     if (isList && node->output()->uses().size() == 1 && isUnpack(node->output()->uses()[0]) &&
         isLastSight(node, operators)) {
+      separatePieces_.insert(node->output());
       return;
     }
     if (isList && !std::ranges::all_of(node->output()->uses(), isUnpack)) {

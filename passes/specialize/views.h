@@ -46,6 +46,8 @@ class Views {
 
   const Findings& findings_;
   std::unordered_map<jit::Value*, jit::Value*> parents_;
+  /// Lists of pieces that share no element with any tensor that is read later.
+  std::unordered_set<jit::Value*> separatePieces_;
   /// Between roots, and the containers that hold them.
   std::unordered_multimap<jit::Value*, Link> links_;
 };
