@@ -8,14 +8,13 @@ namespace shapeprop {
 
 /// Makes the calling module raise the classes of `shapeprop.errors` for our exceptions.
 inline void translateErrors() {
-  // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
   pybind11::register_local_exception_translator([](std::exception_ptr thrown) {
     const auto raise = [](const char* name, std::string_view message) {
       const auto text = pybind11::bytes(message).attr("decode")("utf-8", "replace");
       pybind11::set_error(pybind11::module_::import("shapeprop.errors").attr(name), text);
     };
     try {
-      std::rethrow_exception(thrown);
+      std::rethrow_exception(std::move(thrown));
     } catch (const UsageError& error) {
       raise("UsageError", error.what());
     } catch (const ModelError& error) {
