@@ -1,5 +1,8 @@
 #include "passes/source.h"
 
+#include <charconv>
+#include <ranges>
+
 namespace shapeprop {
 namespace {
 
@@ -29,6 +32,41 @@ std::string pathOf(const jit::ScopePtr& scope) {
   return path;
 }
 
+struct Line {
+  std::string file;
+  int number = 0;
+};
+
+/// A trace keeps Python's stack as the source text, innermost first: "model.py(12): forward".
+std::optional<Line> firstLineOutsideTorch(const std::string& stack) {
+  for (const auto part : std::views::split(stack, '\n')) {
+    const std::string_view frame(part.begin(), part.end());
+    const size_t close = frame.rfind("): ");
+    const size_t open = frame.rfind('(', close);
+    if (close == std::string_view::npos || open == std::string_view::npos) break;
+    Line line{std::string(frame.substr(0, open))};
+    // The frames beyond this one are those of whoever asked for the trace.
+    if (line.file.ends_with("/torch/jit/_trace.py")) break;
+    std::from_chars(frame.data() + open + 1, frame.data() + close, line.number);
+    if (!isInsideTorch(line.file)) return line;
+  }
+  return std::nullopt;
+}
+
+std::optional<Line> lineOf(const jit::SourceRange& stated) {
+  // A loaded model was compiled from the code in its archive, which points to the original.
+  const jit::SourceRange range = stated.findSourceRangeThatGenerated().value_or(stated);
+  const auto position = range.file_line_col();
+  if (!position) return std::nullopt;
+  Line line{std::get<0>(*position), static_cast<int>(std::get<1>(*position))};
+  if (line.file.empty() || line.file.starts_with("code/__torch__")) return std::nullopt;
+  const auto& text = range.source()->text_str();
+  if (isInsideTorch(line.file) && text.substr(0, line.file.size()) == line.file) {
+    return firstLineOutsideTorch(text.str()).value_or(line);
+  }
+  return line;
+}
+
 }  // namespace
 
 Site siteOf(const jit::Node* node) {
@@ -46,14 +84,13 @@ Site siteOf(const jit::Node* node) {
   }
   ranges.push_back(node->sourceRange());
   for (auto range = ranges.rbegin(); range != ranges.rend(); ++range) {
-    const auto position = range->file_line_col();
-    if (!position || std::get<0>(*position).empty()) continue;
-    const auto& [file, line, column] = *position;
-    if (site.file.empty() || !isInsideTorch(file)) {
-      site.file = file;
-      site.line = static_cast<int>(line);
+    const auto line = lineOf(*range);
+    if (!line) continue;
+    if (site.file.empty() || !isInsideTorch(line->file)) {
+      site.file = line->file;
+      site.line = line->number;
     }
-    if (!isInsideTorch(file)) break;
+    if (!isInsideTorch(line->file)) break;
   }
   return site;
 }
