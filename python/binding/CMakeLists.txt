@@ -17,7 +17,7 @@ shapeprop_module(_rules rules_module.cpp)
 file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/bin/shapeprop
      CONTENT "#!/bin/sh
 export PYTHONPATH=\"${PROJECT_SOURCE_DIR}/python:${PROJECT_BINARY_DIR}/python\${PYTHONPATH:+:$PYTHONPATH}\"
-exec \"${Python_EXECUTABLE}\" -P -m shapeprop \"$@\"
+exec \"${Python_EXECUTABLE}\" -P -m _shapeprop_command \"$@\"
 "
      FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
                       WORLD_EXECUTE)

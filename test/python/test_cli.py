@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import subprocess
 import sys
 import zipfile
@@ -62,7 +61,8 @@ def test_infer_prints_what_a_person_needs(run, model):
         "W % 4 == 0",
         "positives",
     } <= {line.replace("blocks.0 to 2", "blocks") for line in lines}
-    assert any(re.fullmatch(r"H >= 4 aten::conv2d at .*, in stem", line) for line in lines)
+    line = Patches.forward.__code__.co_firstlineno + 1
+    assert f"H >= 4 aten::conv2d at test_cli.py:{line}, in stem" in lines
 
 
 def test_all_and_json_list_every_value(run, model):
@@ -177,7 +177,7 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
     torch.jit.script(nn.ReLU()).save(str(tmp_path / "m.pt"))
     reader, writer = os.pipe()
     os.close(reader)
-    command = [sys.executable, "-m", "shapeprop", "infer", tmp_path / "m.pt", "-i", "f32[B]"]
+    command = [sys.executable, "-m", "_shapeprop_command", "infer", tmp_path / "m.pt", "-if32[B]"]
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
