@@ -1,6 +1,8 @@
 #include "passes/analysis.h"
 
+#include "csrc/shape/relaxation.h"
 #include "passes/interpreter.h"
+#include "passes/observer.h"
 #include "passes/source.h"
 #include "passes/types.h"
 
@@ -34,8 +36,13 @@ void mayAliasEachOther(const Fact& fact, std::map<Fact::Kind, ObjectId>& first) 
   });
 }
 
-Analysis analyzeOnce(const Program& program, const Request& request, const Volatility& volatility,
-                     OperatorTable& operators) {
+struct Hooks {
+  std::function<void(std::vector<BoundInput>&)> adjustInputs;
+  Observer observer;
+};
+
+Analysis analyzeOnce(const Program& program, const Request& request, const Hooks& hooks,
+                     const Volatility& volatility, OperatorTable& operators) {
   Analysis analysis{program, nullptr, {}, {}, {}, ModelState(volatility)};
   Facts inputs;
   if (program.firstArgument() > 0) {
@@ -43,6 +50,7 @@ Analysis analyzeOnce(const Program& program, const Request& request, const Volat
   }
   analysis.inputs =
       bindInputs(parametersOf(program, analysis.state), request.inputs, request.domain);
+  if (hooks.adjustInputs) hooks.adjustInputs(analysis.inputs);
   std::map<Fact::Kind, ObjectId> first;
   for (BoundInput& input : analysis.inputs) {
     input.fact = SymbolMap::instance().heap().adopt(input.fact);
@@ -50,8 +58,9 @@ Analysis analyzeOnce(const Program& program, const Request& request, const Volat
     inputs.push_back(input.fact);
   }
   try {
-    analysis.outputs = Interpreter(operators, analysis.state, analysis.findings, request.forExport)
-                           .run(*program.graph, inputs);
+    Interpreter interpreter(operators, analysis.state, analysis.findings, request.forExport);
+    interpreter.observe(hooks.observer);
+    analysis.outputs = interpreter.run(*program.graph, inputs);
   } catch (const Contradiction& error) {
     throw ModelError(std::string("the model cannot run on these inputs\n  ") + error.what());
   }
@@ -67,18 +76,50 @@ void forEachValue(jit::Graph& graph, const Visit& visit) {
   });
 }
 
-}  // namespace
-
-Analysis analyze(Program program, const Request& request) {
+Analysis analyzeWith(const Program& program, const Request& request, const Hooks& hooks) {
   OperatorTable operators;
   for (Volatility volatility;;) {
     const SymbolMap::Guard guard;
-    Analysis analysis = analyzeOnce(program, request, volatility, operators);
+    Analysis analysis = analyzeOnce(program, request, hooks, volatility, operators);
     analysis.map = guard.map();
     Volatility found = analysis.state.volatilityAfterWalk();
     if (found == volatility) return analysis;
     volatility = std::move(found);
   }
+}
+
+/// For inputs that the model rejects: a line that tells which it would take, if one is found.
+std::string adviceFor(const Program& program, const Request& request) {
+  Request unrestricted = request;
+  unrestricted.domain = {};
+  for (const bool keepsDomain : {true, false}) {
+    Relaxation relaxation;
+    try {
+      const Analysis relaxed = analyzeWith(program, keepsDomain ? request : unrestricted,
+                                           {std::bind_front(&Relaxation::relax, &relaxation), {}});
+      const SymbolMap::Guard guard(relaxed.map);
+      const std::string advice = relaxation.advice(relaxed.inputs, keepsDomain);
+      if (!advice.empty()) return "\n  " + advice;
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): no advice, then.
+    }
+    if (request.domain.ranges.empty() && request.domain.assumptions.empty()) break;
+  }
+  return {};
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): callers hand their program over.
+Analysis analyze(Program program, const Request& request) {
+  try {
+    return analyzeWith(program, request, {});
+  } catch (const ModelError& error) {
+    throw ModelError(error.what() + adviceFor(program, request));
+  }
+}
+
+Analysis analyzeObserved(const Program& program, const Request& request, const Observer& observer) {
+  return analyzeWith(program, request, {{}, observer});
 }
 
 Report Analysis::report(bool everyValue) const {

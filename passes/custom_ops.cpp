@@ -2,7 +2,7 @@
 
 #include <torch/library.h>
 
-#include "passes/analysis.h"
+#include "passes/generalize.h"
 
 namespace shapeprop {
 namespace {
@@ -37,6 +37,23 @@ void infer(const c10::OperatorHandle& /*op*/, jit::Stack* stack) {
   stack->emplace_back(analyze(program, request).report(true).json());
 }
 
+void generalizeModule(const c10::OperatorHandle& /*op*/, jit::Stack* stack) {
+  Sizes traced;
+  for (const auto& entry : jit::peek(*stack, 2, 6).toGenericDict()) {
+    traced[entry.key().toStringRef()] = entry.value().toInt();
+  }
+  stack->erase(stack->end() - 4);
+  const std::string method = jit::peek(*stack, 2, 5).toStringRef();
+  const auto [program, request] = popJob(*stack);
+  const Generalized freed = generalize(program, request, traced);
+  std::vector<std::string> lines;
+  for (const auto& [site, before, after] : freed.rewrites) {
+    lines.push_back(site.str() + ": " + before + " -> " + after);
+  }
+  for (const std::string& warning : freed.warnings) TORCH_WARN(warning);
+  jit::push(*stack, moduleOf(program, method)._ivalue(), std::move(lines));
+}
+
 }  // namespace
 
 TORCH_LIBRARY(shapeprop, library) {
@@ -45,6 +62,10 @@ TORCH_LIBRARY(shapeprop, library) {
       "str[]? assume=None)";
   library.def(("infer" + job + " -> str").c_str(),
               torch::CppFunction::makeFromBoxedFunction<&infer>());
+  library.def(
+      "generalize(Any module, str[] inputs, Dict(str, int) traced_at, str method='forward', "
+      "Dict(str, int[])? ranges=None, str[]? assume=None) -> (Any, str[])",
+      torch::CppFunction::makeFromBoxedFunction<&generalizeModule>());
 }
 
 }  // namespace shapeprop

@@ -4,6 +4,7 @@
 
 #include "csrc/shape/branch.h"
 #include "csrc/shape/loop.h"
+#include "passes/diagnosis.h"
 #include "passes/liveness.h"
 #include "passes/source.h"
 #include "passes/types.h"
@@ -15,24 +16,11 @@ using Kind = Fact::Kind;
 
 constexpr int64_t kMaxUnrolledTrips = 256;
 constexpr int64_t kLoopWorkBudget = 100000;
-constexpr size_t kMaxOperandsShown = 6;
 
 /// A contradiction that already says where it arose.
 struct LocatedContradiction : Contradiction {
   using Contradiction::Contradiction;
 };
-
-std::string explain(const jit::Node* node, const Facts& arguments, const std::string& reason) {
-  std::string operands;
-  size_t shown = 0;
-  for (const Fact& argument : arguments) {
-    const bool hasSizes = argument.isTensor() || (argument.is(Kind::List) && argument.hasItems() &&
-                                                  argument.items().size() <= kMaxOperandsShown);
-    if (hasSizes && shown++ < kMaxOperandsShown)
-      operands += (shown > 1 ? ", " : "") + argument.str();
-  }
-  return siteOf(node).str() + ": " + reason + (operands.empty() ? "" : "\n  operands: " + operands);
-}
 
 /// Under autocast, which floating-point type an operator computes in depends on the device.
 Fact withoutFloatTypes(const Fact& fact) {
@@ -107,6 +95,7 @@ void Interpreter::walk(jit::Node* node) {
       findings_.recordUse(node, arguments.size() - 1, argument);
     }
   }
+  if (observer_) observer_(node, arguments);
   try {
     const Facts results = evaluate(node, arguments);
     for (size_t i = 0; i < results.size(); ++i) define(node->output(i), results[i]);
@@ -115,7 +104,8 @@ void Interpreter::walk(jit::Node* node) {
   } catch (const Contradiction& error) {
     // A failure that comes out of a block was located there.
     if (current_ != node) throw LocatedContradiction(error.what());
-    throw LocatedContradiction(explain(node, arguments, error.what()));
+    throw LocatedContradiction(
+        diagnose(node, error, [this](const jit::Value* value) { return read(value); }));
   }
 }
 

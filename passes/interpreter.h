@@ -15,6 +15,11 @@ class Interpreter {
   /// Throws `Contradiction` if the graph fails for every input.
   Facts run(jit::Graph& graph, const Facts& inputs);
 
+  /// Shows each node to `observer` before it is evaluated. It may change the arguments.
+  void observe(std::function<void(jit::Node*, Facts&)> observer) {
+    observer_ = std::move(observer);
+  }
+
  private:
   Facts walk(jit::Block* block, const Facts& inputs);
   void walk(jit::Node* node);
@@ -38,6 +43,7 @@ class Interpreter {
   ModelState& state_;
   Findings& findings_;
   bool forExport_;
+  std::function<void(jit::Node*, Facts&)> observer_;
 
   std::vector<Fact> environment_;
   std::unordered_set<const jit::Node*> dead_;

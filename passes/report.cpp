@@ -154,8 +154,9 @@ std::string Report::json() const {
       return true;
     });
   }
-  for (const auto& [condition, site] : requirementsOf(*map)) {
-    json["constraints"].push_back(with({{"condition", condition}}, Writer::site(site)));
+  for (const auto& [condition, site, pins] : requirementsOf(*map)) {
+    json["constraints"].push_back(
+        with({{"condition", condition}, {"pins", pins}}, Writer::site(site)));
   }
   for (const auto& [site, count] : missingRules) {
     json["missing_rules"].push_back(with(Writer::site(site), {{"count", count}}));

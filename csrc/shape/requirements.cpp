@@ -7,34 +7,8 @@
 namespace shapeprop {
 namespace {
 
-/// Pruning compares every constraint with all the others.
-constexpr size_t kMaxPruned = 256;
 constexpr int64_t kMaxDistance = 1 << 14;
 constexpr int64_t kMaxTrials = 200000;
-
-/// A pool that knows the domain and nothing that the model demands.
-class DomainPool {
- public:
-  explicit DomainPool(SymbolMap& map) {
-    for (const Expr input : map.pool().inputs()) copyOf(input);
-  }
-
-  Pool& pool() { return pool_; }
-
-  Cond translate(const Cond& condition) {
-    return condition.map(
-        [&](Expr expr) { return substitute(expr, [&](Expr symbol) { return copyOf(symbol); }); });
-  }
-
- private:
-  Expr copyOf(Expr symbol) {
-    const Node& node = *symbol.node();
-    node.pool->ensureNamed(node);
-    return pool_.input(node.symbol.name, node.symbol.range);
-  }
-
-  Pool pool_;
-};
 
 class Search {
  public:
@@ -86,32 +60,6 @@ Valuation valuationOf(const Sizes& sizes) {
     if (info.kind != SymbolKind::Input || found == sizes.end()) return std::nullopt;
     return found->second;
   };
-}
-
-std::vector<Requirement> requirementsOf(SymbolMap& map) {
-  DomainPool domain(map);
-  std::vector<Cond> assumptions;
-  for (const Cond& assumption : map.assumptions())
-    assumptions.push_back(domain.translate(assumption));
-  std::vector<Constraint> kept;
-  for (const auto& [condition, site] : map.constraints()) {
-    kept.push_back({domain.translate(condition), site});
-  }
-  const auto followsFromOthers = [&](size_t index) {
-    Cond others;
-    for (const Cond& assumption : assumptions) others = others && assumption;
-    for (size_t i = 0; i < kept.size(); ++i) {
-      if (i != index) others = others && kept[i].condition;
-    }
-    return implies(others, kept[index].condition);
-  };
-  for (size_t i = kept.size() <= kMaxPruned ? kept.size() : 0; i-- > 0;) {
-    if (followsFromOthers(i)) kept.erase(kept.begin() + static_cast<ptrdiff_t>(i));
-  }
-  std::vector<Requirement> requirements;
-  requirements.reserve(kept.size());
-  for (const auto& [condition, site] : kept) requirements.push_back({condition.str(), site});
-  return requirements;
 }
 
 std::optional<bool> accepts(SymbolMap& map, const Sizes& sizes) {

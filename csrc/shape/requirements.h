@@ -14,9 +14,11 @@ struct Requirement {
   /// A Python condition.
   std::string condition;
   Site site;
+  /// The input symbols that it leaves one value, or hardly more.
+  std::vector<std::string> pins;
 };
 
-/// The constraints, less those that the others and the domain imply.
+/// The constraints in their simplest form. Within the domain, they accept just the same sizes.
 std::vector<Requirement> requirementsOf(SymbolMap& map);
 
 /// Whether the model runs at these sizes; empty if that is open. Sizes outside the domain are not

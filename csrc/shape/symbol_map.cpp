@@ -4,6 +4,7 @@
 #include <map>
 
 #include "csrc/expr/parser.h"
+#include "csrc/shape/clash.h"
 
 namespace shapeprop {
 namespace {
@@ -172,7 +173,7 @@ Expr unify(Expr a, Expr b, std::string_view what) {
   a = a.simplified();
   b = b.simplified();
   if (!SymbolMap::instance().require(eq(a, b))) {
-    throw Contradiction(std::string(what) + " must match, but are " + a.str() + " and " + b.str());
+    throw Clash(std::string(what) + " must match, but are " + a.str() + " and " + b.str(), a, b);
   }
   a = a.simplified();
   b = b.simplified();

@@ -3,10 +3,12 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/jit/python/pybind.h>
 
+#include "csrc/shape/example.h"
 #include "csrc/shape/kernels/contents.h"
 #include "csrc/shape/requirements.h"
 #include "export/annotate.h"
 #include "passes/analysis.h"
+#include "passes/generalize.h"
 #include "passes/source.h"
 #include "passes/specialize/specialize.h"
 #include "python/binding/errors.h"
@@ -44,6 +46,8 @@ void bindAnalysis(py::module_& module) {
            })
       .def("sizes_near",
            [](const Analysis& self, const Sizes& wanted) { return sizesNear(*self.map, wanted); })
+      .def("tied_sizes",
+           [](const Analysis& self, const Sizes& example) { return tiedSizes(*self.map, example); })
       .def_property_readonly("graph", [](const Analysis& self) { return self.program.graph; });
   module.def("analyze", &analyze);
   module.def("propagate_shapes", &propagateShapes);
@@ -116,6 +120,18 @@ void bindExport(py::module_& module) {
       .def("finish", &finish);
 }
 
+void bindGeneralize(py::module_& module) {
+  module.def("generalize", [](const Program& program, const Request& request, const Sizes& traced) {
+    Generalized freed = generalize(program, request, traced);
+    py::list rewrites;
+    for (const auto& [site, before, after] : freed.rewrites) {
+      rewrites.append(py::make_tuple(site.op, site.file, site.line, site.module, before, after));
+    }
+    return py::make_tuple(std::move(freed.analysis), rewrites, freed.warnings);
+  });
+  module.def("module_of", &moduleOf);
+}
+
 }  // namespace
 }  // namespace shapeprop
 
@@ -123,4 +139,5 @@ PYBIND11_MODULE(_native, module) {
   shapeprop::translateErrors();
   shapeprop::bindAnalysis(module);
   shapeprop::bindExport(module);
+  shapeprop::bindGeneralize(module);
 }

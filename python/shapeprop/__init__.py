@@ -11,7 +11,9 @@ from shapeprop.analysis import Analysis, Constraint, MissingRule, Value, analyze
 from shapeprop.annotation import annotate
 from shapeprop.errors import Error, ModelError, ShapeWarning, UsageError
 from shapeprop.exporting import Summary, enabled, export, export_specs
+from shapeprop.generalization import free_sizes, generalize
 from shapeprop.rules import register_rule
+from shapeprop.signatures import signature
 from shapeprop.specialization import specialize
 from shapeprop.verification import Verification, verify
 
@@ -31,8 +33,11 @@ __all__ = [
     "enabled",
     "export",
     "export_specs",
+    "free_sizes",
+    "generalize",
     "propagate_shapes",
     "register_rule",
+    "signature",
     "specialize",
     "verify",
 ]

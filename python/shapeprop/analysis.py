@@ -1,7 +1,7 @@
 """The results of the JIT pass, as Python objects."""
 
 import json
-import operator
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from shapeprop import _native
-from shapeprop.errors import UsageError
-from shapeprop.jobs import Assumptions, Model, Ranges, Specs, program_of, request_of
+from shapeprop.errors import ShapeWarning
+from shapeprop.jobs import Assumptions, Model, Ranges, Specs, program_of, request_of, sizes_of
+from shapeprop.signatures import specs_or_signature
 
 Dim = int | str
 
@@ -38,7 +39,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class _Located:
+class Located:
     op: str
     file: str | None
     line: int | None
@@ -51,17 +52,19 @@ class _Located:
 
 
 @dataclass(frozen=True)
-class Constraint(_Located):
+class Constraint(Located):
     """A condition on the sizes, and the operator that demands it."""
 
     condition: str
+    pins: tuple[str, ...] = ()
+    """The input sizes that it leaves one value, or hardly more."""
 
     def __str__(self) -> str:
         return self.condition
 
 
 @dataclass(frozen=True)
-class MissingRule(_Located):
+class MissingRule(Located):
     """An operator whose results are unknown, and where it is first used."""
 
     count: int
@@ -89,7 +92,8 @@ class Analysis:
 
     @property
     def constraints(self) -> list[Constraint]:
-        return [Constraint(**entry) for entry in self._summary["constraints"]]
+        entries = self._summary["constraints"]
+        return [Constraint(**entry | {"pins": tuple(entry["pins"])}) for entry in entries]
 
     @property
     def missing_rules(self) -> list[MissingRule]:
@@ -108,32 +112,23 @@ class Analysis:
 
     def accepts(self, /, **sizes: int) -> bool | None:
         """Whether the model runs at these sizes. None where a missing rule leaves it open."""
-        answer: bool | None = self._native.accepts(_checked(sizes))
+        answer: bool | None = self._native.accepts(sizes_of(sizes))
         return answer
 
     def sizes_near(self, /, **wanted: int) -> dict[str, int] | None:
         """Sizes that meet the constraints, near the wanted ones. None if the search finds none."""
-        sizes: dict[str, int] | None = self._native.sizes_near(_checked(wanted))
+        sizes: dict[str, int] | None = self._native.sizes_near(sizes_of(wanted))
         return sizes
 
     def evaluate(self, dim: Dim, /, **sizes: int) -> int | None:
         """The value of a dim at valid sizes. None if they do not determine it."""
-        value: int | None = self._native.evaluate(str(dim), _checked(sizes))
+        value: int | None = self._native.evaluate(str(dim), sizes_of(sizes))
         return value
 
     def to_json(self) -> str:
         """The report, with the fact of every value."""
         report: str = self._native.json(True)
         return report
-
-
-def _checked(sizes: dict[str, int]) -> dict[str, int]:
-    try:
-        return {
-            name: min(max(operator.index(size), -(2**62)), 2**62) for name, size in sizes.items()
-        }
-    except TypeError as error:
-        raise UsageError(f"a size must be an integer: {error}") from None
 
 
 def analyze(
@@ -144,8 +139,42 @@ def analyze(
     ranges: Ranges | None = None,
     assume: Assumptions = (),
 ) -> Analysis:
-    """Prove the dtype and the shape of every value, for inputs such as "f32[B,3,H,W]"."""
-    return Analysis(_native.analyze(program_of(model, method), request_of(inputs, ranges, assume)))
+    """Prove the dtype and the shape of every value, for inputs such as "f32[B,3,H,W]".
+
+    Without any, a traced model gets its `signature`.
+    """
+    return analyze_program(program_of(model, method), model, inputs, method, ranges, assume)
+
+
+def analyze_program(
+    program: Any,
+    model: Model,
+    inputs: Specs,
+    method: str,
+    ranges: Ranges | None,
+    assume: Assumptions,
+) -> Analysis:
+    """`analyze`, for a caller that has loaded the model and made its program already."""
+    specs = specs_or_signature(program, model, inputs, method)
+    analysis = Analysis(_native.analyze(program, request_of(specs, ranges, assume)))
+    if inputs:
+        warn_of_pinned_sizes(analysis, stacklevel=4)
+    return analysis
+
+
+def warn_of_pinned_sizes(analysis: Analysis, stacklevel: int = 2) -> None:
+    """Give a `ShapeWarning` for each constraint that leaves a dynamic dim hardly any choice."""
+    for constraint in analysis.constraints:
+        if not constraint.pins:
+            continue
+        place = f" at {constraint.source}" if constraint.source else ""
+        place += f", in {constraint.module}," if constraint.module else ""
+        warnings.warn(
+            f"{' and '.join(constraint.pins)} cannot vary freely: {constraint.op}{place} demands "
+            f"{constraint}. If a trace baked that size in, generalize may free it.",
+            ShapeWarning,
+            stacklevel=stacklevel,
+        )
 
 
 def propagate_shapes(

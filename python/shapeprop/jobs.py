@@ -50,6 +50,16 @@ def encoded_request(
     return _texts(inputs, "an input spec"), checked, _texts(assume, "an assumption")
 
 
+def sizes_of(sizes: Mapping[str, int]) -> dict[bytes, int]:
+    try:
+        return {
+            str(name).encode(errors="replace"): min(max(operator.index(size), -_LIMIT), _LIMIT)
+            for name, size in sizes.items()
+        }
+    except TypeError as error:
+        raise UsageError(f"a size must be an integer: {error}") from None
+
+
 def _texts(texts: str | Iterable[str], what: str) -> list[bytes]:
     items = [texts] if isinstance(texts, str) else list(texts)
     for item in items:

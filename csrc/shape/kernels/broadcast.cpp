@@ -1,5 +1,6 @@
 #include "csrc/shape/kernels/broadcast.h"
 
+#include "csrc/shape/clash.h"
 #include "csrc/shape/kernels/axes.h"
 #include "csrc/shape/merge.h"
 #include "csrc/shape/symbol_map.h"
@@ -25,7 +26,7 @@ Cond anyOf(std::vector<Cond> cases) {
 
 void demandCompatible(const Cond& condition, Expr a, Expr b) {
   if (!SymbolMap::instance().require(condition)) {
-    throw Contradiction("sizes " + a.str() + " and " + b.str() + " do not broadcast");
+    throw Clash("sizes " + a.str() + " and " + b.str() + " do not broadcast", a, b);
   }
 }
 

@@ -8,11 +8,11 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from shapeprop.cli import annotate, export, infer
+from shapeprop.cli import annotate, export, generalize, infer, stats
 from shapeprop.cli.terminal import plain, tell
 from shapeprop.errors import Error, ShapeWarning, UsageError
 
-SUBCOMMANDS = (infer, export, annotate)
+SUBCOMMANDS = (infer, export, annotate, generalize, stats)
 
 
 class _Parser(argparse.ArgumentParser):

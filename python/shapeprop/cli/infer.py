@@ -3,9 +3,10 @@
 import argparse
 import json
 
-from shapeprop.analysis import analyze
+from shapeprop.analysis import analyze_program
 from shapeprop.cli import options, tables
 from shapeprop.cli.terminal import section
+from shapeprop.jobs import program_of
 from shapeprop.loading import load
 
 
@@ -26,7 +27,9 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
 def run(args: argparse.Namespace) -> int:
     options.load_libraries(args)
     model = load(args.model)
-    analysis = analyze(model, args.inputs, method=args.method, **options.domain_of(args))
+    program = program_of(model, args.method)
+    domain = options.domain_of(args)
+    analysis = analyze_program(program, args.model, args.inputs, args.method, **domain)
     report = json.loads(analysis.to_json())
     if args.json:
         print(json.dumps(report))

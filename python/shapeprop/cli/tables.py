@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from shapeprop.cli.terminal import section
+from shapeprop.signatures import short_dtype
 
 Entry = dict[str, Any]
 Rows = list[list[str]]
@@ -14,7 +15,6 @@ Rows = list[list[str]]
 # The table by submodule goes as deep as fits in this many rows.
 _MAX_SUBMODULE_ROWS = 40
 _STORED = {"prim::GetAttr", "prim::Constant", "prim::Param"}
-_SHORT_DTYPES = {"float": "f", "bfloat": "bf", "int": "i", "uint": "u", "complex": "c"}
 
 
 def print_summary(report: Entry, *, every_symbol: bool = False) -> None:
@@ -23,7 +23,7 @@ def print_summary(report: Entry, *, every_symbol: bool = False) -> None:
         for entry in report["inputs"]
     ]
     outputs = [[str(index), describe(entry)] for index, entry in enumerate(report["outputs"])]
-    constraints = [[entry["condition"], _site(entry)] for entry in report["constraints"]]
+    constraints = [[entry["condition"], site(entry)] for entry in report["constraints"]]
     missing = [
         [entry["op"], f"{entry['count']}x", _place(entry)] for entry in report["missing_rules"]
     ]
@@ -43,9 +43,7 @@ def describe(entry: Entry) -> str:
     """A fact as a spec spells it: "f32[B,3,H,W]"."""
     kind: str = entry["kind"]
     if kind == "tensor":
-        dtype, shape = entry["dtype"] or "?", entry["shape"]
-        if sized := re.fullmatch(r"([a-z]+)(\d+)", dtype):
-            dtype = _SHORT_DTYPES.get(sized[1], sized[1]) + sized[2]
+        dtype, shape = short_dtype(entry["dtype"] or "?"), entry["shape"]
         return f"{dtype}[{'...' if shape is None else ', '.join(map(str, shape))}]"
     if "keys" in entry:
         pairs = zip(entry["keys"], entry["items"], strict=True)
@@ -63,7 +61,7 @@ def describe(entry: Entry) -> str:
 
 
 def values(report: Entry) -> Rows:
-    return [[f"%{entry['name']}", describe(entry), _site(entry)] for entry in report["values"]]
+    return [[f"%{entry['name']}", describe(entry), site(entry)] for entry in report["values"]]
 
 
 def submodules(report: Entry) -> Rows:
@@ -120,7 +118,7 @@ def _fresh(report: Entry, shown: Rows | None) -> Rows:
     return rows
 
 
-def _site(entry: Entry) -> str:
+def site(entry: Entry) -> str:
     return f"{entry['op']} {_place(entry)}".rstrip()
 
 

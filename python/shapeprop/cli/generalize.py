@@ -1,0 +1,73 @@
+"""`shapeprop generalize`: free the sizes that a trace baked in."""
+
+import argparse
+import io
+import json
+import re
+from collections import Counter
+
+import torch
+
+from shapeprop.cli import options, tables
+from shapeprop.cli.terminal import say, section
+from shapeprop.files import replacing
+from shapeprop.generalization import Generalized, free_sizes
+
+
+def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
+    summary = "rewrite the sizes that a trace baked in as expressions of the input sizes"
+    parser: argparse.ArgumentParser = subparsers.add_parser(
+        "generalize", help=summary, description=summary
+    )
+    parser.add_argument("source", metavar="IN", help="a traced TorchScript file")
+    parser.add_argument("target", metavar="OUT", help="the file to write, which may be IN")
+    options.add_domain_options(parser)
+    options.add_model_options(parser)
+    add_traced_at(parser)
+    return parser
+
+
+def add_traced_at(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--traced-at",
+        action="extend",
+        type=_sizes,
+        default=[],
+        metavar="B=5,T=11",
+        help="the sizes in the trace, if the file does not remember them",
+    )
+
+
+def generalized(path: str, args: argparse.Namespace) -> Generalized:
+    """Generalize a file as the options say, and print each rewrite."""
+    result = free_sizes(
+        path, args.inputs, dict(args.traced_at), method=args.method, **options.domain_of(args)
+    )
+    # The layers of a stack repeat the same rewrite of the same line.
+    counts = Counter(
+        (f"{each.before} -> {each.after}", tables.site(vars(each) | {"module": ""}))
+        for each in result.rewrites
+    )
+    rows = [[f"{count}x", *texts] for texts, count in counts.items()]
+    section("Rewrites", rows or [["none"]])
+    return result
+
+
+def run(args: argparse.Namespace) -> int:
+    options.load_libraries(args)
+    result = generalized(args.source, args)
+    tables.print_summary(json.loads(result.analysis.to_json()))
+    # Saved to a path, the archive would take the temporary file's name.
+    archive = io.BytesIO()
+    torch.jit.save(result.model, archive)
+    with replacing(args.target) as temporary:
+        temporary.write_bytes(archive.getbuffer())
+    say(f"Wrote {args.target}")
+    return 0
+
+
+def _sizes(text: str) -> list[tuple[str, int]]:
+    size = r"\s*([^=,]+?)\s*=\s*(\d{1,18})[\s,]*"
+    if not re.fullmatch(f"(?>{size})+", text):
+        raise argparse.ArgumentTypeError(f"expected sizes such as B=5,T=11, not '{text}'")
+    return [(name, int(number)) for name, number in re.findall(size, text)]
