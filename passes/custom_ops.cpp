@@ -2,7 +2,9 @@
 
 #include <torch/library.h>
 
+#include "export/annotate.h"
 #include "passes/generalize.h"
+#include "passes/specialize/specialize.h"
 
 namespace shapeprop {
 namespace {
@@ -37,6 +39,27 @@ void infer(const c10::OperatorHandle& /*op*/, jit::Stack* stack) {
   stack->emplace_back(analyze(program, request).report(true).json());
 }
 
+void specializeModule(const c10::OperatorHandle& /*op*/, jit::Stack* stack) {
+  const auto [program, request] = popJob(*stack);
+  stack->emplace_back(toModule(specialize(program, request))._ivalue());
+}
+
+void annotateModel(const c10::OperatorHandle& /*op*/, jit::Stack* stack) {
+  const std::vector<c10::IValue> arguments = jit::pop(*stack, 4);
+  const at::Tensor bytes = arguments[0].toTensor().contiguous();
+  if (bytes.scalar_type() != at::kByte || !bytes.is_cpu()) {
+    throw UsageError("annotate takes a serialized model as a uint8 tensor on the CPU");
+  }
+  const auto inputs = arguments[1].toOptional<std::vector<std::string>>();
+  const onnx_side::Annotated annotated = onnx_side::annotate(
+      {static_cast<const char*>(bytes.const_data_ptr()), bytes.nbytes()},
+      {inputs.value_or(std::vector<std::string>()), domainOf(arguments[2], arguments[3])});
+  for (const std::string& warning : annotated.warnings) TORCH_WARN(warning);
+  at::Tensor result = bytes.new_empty({std::ssize(annotated.model)});
+  std::ranges::copy(annotated.model, static_cast<char*>(result.data_ptr()));
+  stack->emplace_back(std::move(result));
+}
+
 void generalizeModule(const c10::OperatorHandle& /*op*/, jit::Stack* stack) {
   Sizes traced;
   for (const auto& entry : jit::peek(*stack, 2, 6).toGenericDict()) {
@@ -62,6 +85,12 @@ TORCH_LIBRARY(shapeprop, library) {
       "str[]? assume=None)";
   library.def(("infer" + job + " -> str").c_str(),
               torch::CppFunction::makeFromBoxedFunction<&infer>());
+  library.def(("specialize" + job + " -> Any").c_str(),
+              torch::CppFunction::makeFromBoxedFunction<&specializeModule>());
+  library.def(
+      "annotate(Tensor model, str[]? inputs=None, Dict(str, int[])? ranges=None, "
+      "str[]? assume=None) -> Tensor",
+      torch::CppFunction::makeFromBoxedFunction<&annotateModel>());
   library.def(
       "generalize(Any module, str[] inputs, Dict(str, int) traced_at, str method='forward', "
       "Dict(str, int[])? ranges=None, str[]? assume=None) -> (Any, str[])",

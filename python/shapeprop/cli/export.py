@@ -6,10 +6,13 @@ from pathlib import Path
 import onnx
 
 from shapeprop.cli import options
+from shapeprop.cli.generalize import add_traced_at, generalized
 from shapeprop.cli.terminal import say, section
 from shapeprop.errors import ModelError, UsageError
 from shapeprop.exporting import Summary, export_specs
+from shapeprop.jobs import program_of
 from shapeprop.loading import load
+from shapeprop.signatures import specs_or_signature
 from shapeprop.verification import read_example, verify
 
 _OPSETS = range(9, 21)
@@ -42,6 +45,10 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
         action="store_false",
         help="keep the size arithmetic as it is lowered",
     )
+    parser.add_argument(
+        "--generalize", action="store_true", help="first free the sizes that a trace baked in"
+    )
+    add_traced_at(parser)
     group = parser.add_argument_group("checking")
     group.add_argument(
         "--verify", action="store_true", help="compare both models at several valid sizes"
@@ -76,9 +83,15 @@ def run(args: argparse.Namespace) -> int:
     if Path(args.target).exists() and Path(args.target).samefile(args.model):
         raise UsageError(f"{args.target} is the model itself; name another file to write")
     example = read_example(args.example) if args.example else None
+    if args.generalize:
+        model = generalized(args.model, args).model
+    # Only the file, not the loaded model, remembers the inputs of a trace.
+    specs = args.inputs or specs_or_signature(
+        program_of(model, args.method), args.model, (), args.method
+    )
     summary = export_specs(
         model,
-        args.inputs,
+        specs,
         args.target,
         method=args.method,
         simplify=args.simplify,

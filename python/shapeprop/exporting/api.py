@@ -9,8 +9,9 @@ import torch
 
 from shapeprop.errors import ModelError, UsageError
 from shapeprop.exporting.job import Settings, Summary
-from shapeprop.jobs import Assumptions, Ranges, Specs
+from shapeprop.jobs import Assumptions, Ranges, Specs, program_of
 from shapeprop.loading import load
+from shapeprop.signatures import specs_or_signature
 
 
 @contextmanager
@@ -79,7 +80,15 @@ def export_specs(
     simplify: bool = True,
     **options: Any,
 ) -> Summary:
-    """Export a TorchScript model for inputs such as "f32[B,3,H,W]". It needs no example."""
+    """Export a TorchScript model for inputs such as "f32[B,3,H,W]". It needs no example.
+
+    Without any spec, a traced model gets its `signature`.
+    """
     if not isinstance(model, str | os.PathLike | torch.jit.ScriptModule | torch.jit.ScriptFunction):
         raise UsageError("a model that is not TorchScript needs example arguments: use export")
+    inputs = (
+        specs_or_signature(program_of(model, method), model, inputs, method)
+        if not inputs
+        else inputs
+    )
     return _export(model, (), f, Settings(method, ranges, assume, simplify, inputs), options)

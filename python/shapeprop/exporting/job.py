@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from shapeprop import _native
-from shapeprop.analysis import Analysis
+from shapeprop.analysis import Analysis, warn_of_pinned_sizes
 from shapeprop.errors import ModelError, ShapeWarning, UsageError
 from shapeprop.exporting.arguments import DynamicAxes, SpecWriter, named_axes, script_specs
 from shapeprop.jobs import Assumptions, Ranges, Specs, program_of, request_of
@@ -119,6 +119,7 @@ class Job:
                 f"cannot export {self.prepared.site_of(name)}: the exporter's lowering only works "
                 f"if {condition}; assume that, or write it with other operators"
             )
+        warn_of_pinned_sizes(analysis)
         for warning in done["warnings"]:
             _warn(warning)
         inputs = self.input_names[: len(self.prepared.input_names)]

@@ -83,3 +83,22 @@ def test_errors(run, tmp_path, arguments, status, message):
     found, text = run(*arguments)
     assert (found, message in text) == (status, True)
     assert [path.name for path in tmp_path.iterdir()] == ["model.pt"]
+
+
+def test_a_traced_file_needs_no_spec(run):
+    torch.jit.trace(nn.Conv1d(3, 4, 1), torch.ones(2, 3, 5)).save("model.pt")
+    assert run("out.onnx")[0] == 0
+    assert output_shapes(onnx.load("out.onnx")) == [["S0", 4, "S1"]]
+
+
+class Baked(nn.Module):
+    def forward(self, x):
+        return x.view(int(x.size(0)), 2, 3)
+
+
+def test_a_baked_size_is_reported_or_freed(run):
+    torch.jit.trace(Baked(), torch.ones(5, 6)).save("model.pt")
+    assert "B cannot vary freely" in run("out.onnx", "--input", "f32[B,6]")[1]
+    status, text = run("out.onnx", "--input", "f32[B,6]", "--generalize", "--verify")
+    assert (status, "Verification passed" in text) == (0, True)
+    assert output_shapes(onnx.load("out.onnx")) == [["B", 2, 3]]

@@ -164,3 +164,13 @@ class PremultipliedLstm(nn.Module):
 
 def test_a_recurrent_loop_has_exact_shapes_inside():
     assert "Loop" in claims.operators(exported(reloaded(PremultipliedLstm()), "f32[T,B,3]"))
+
+
+def test_the_custom_ops_specialize_and_annotate():
+    model, x = reloaded(nn.Flatten()), torch.ones(2, 3, 4)
+    special = torch.ops.shapeprop.specialize(model, ["f32[B,3,T]"])
+    assert special(x).shape == (2, 12)
+    bare = claims.parse("(float[N, 3] x) => (float[?, ?] y) { y = Transpose(x) }")
+    serialized = torch.frombuffer(bytearray(bare.SerializeToString()), dtype=torch.uint8)
+    bare.ParseFromString(torch.ops.shapeprop.annotate(serialized).numpy().tobytes())
+    assert output_shapes(bare) == [[3, "N"]]
