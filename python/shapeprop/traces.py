@@ -56,8 +56,8 @@ def _spec_of_type(jit_type: Any) -> str | None:
 class _ShapeUnpickler(pickle.Unpickler):
     """Reads tensors without their data, and calls nothing that the file names.
 
-    `torch.jit.load(_restore_shapes=True)` reads the same record, but then runs the graph's
-    operators on it and writes the traced sizes into the graph.
+    `torch.jit.load(_restore_shapes=True)` reads the same record, but writes the traced sizes
+    into the graph's types.
     """
 
     def find_class(self, module: str, name: str) -> Any:

@@ -86,9 +86,5 @@ def export_specs(
     """
     if not isinstance(model, str | os.PathLike | torch.jit.ScriptModule | torch.jit.ScriptFunction):
         raise UsageError("a model that is not TorchScript needs example arguments: use export")
-    inputs = (
-        specs_or_signature(program_of(model, method), model, inputs, method)
-        if not inputs
-        else inputs
-    )
+    inputs = inputs or specs_or_signature(program_of(model, method), model, (), method)
     return _export(model, (), f, Settings(method, ranges, assume, simplify, inputs), options)
