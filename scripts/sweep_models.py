@@ -104,6 +104,7 @@ def check(model: torch.jit.ScriptModule, size: int) -> str:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
+    options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(proto.SerializeToString(), options)
     for image in images:
         sizes = dict(zip("BCHW", image.shape, strict=True))
