@@ -56,3 +56,7 @@ if(SHAPEPROP_TESTS)
   enable_testing()
   add_subdirectory(test EXCLUDE_FROM_ALL)
 endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
+endif()

@@ -62,6 +62,8 @@ Analysis analyzeOnce(const Program& program, const Request& request, const Hooks
     interpreter.observe(hooks.observer);
     analysis.outputs = interpreter.run(*program.graph, inputs);
   } catch (const Contradiction& error) {
+    // The state that this call leaves behind may let a later one through.
+    if (analysis.state.volatilityAfterWalk() != volatility) return analysis;
     throw ModelError(std::string("the model cannot run on these inputs\n  ") + error.what());
   }
   return analysis;
@@ -174,7 +176,7 @@ void writeTypes(const Analysis& analysis) {
 
 Analysis propagateShapes(const std::shared_ptr<jit::Graph>& graph, const Request& request,
                          std::optional<jit::Module> self) {
-  inlineCalls(*graph);
+  inlineCalls(*graph, self);
   Analysis analysis = analyze({graph, std::move(self), std::nullopt}, request);
   writeTypes(analysis);
   return analysis;

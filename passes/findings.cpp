@@ -9,6 +9,7 @@ namespace {
 /// Covers the facts of one value on several trips through a loop.
 class TripMerger : public Merger {
  protected:
+  Fact unpaired(const Fact& fact) override { return fact; }
   // The value is a different object each time, and those do not alias each other.
   Fact identify(const Fact& merged, ObjectId a, ObjectId b) override {
     return merged.withId(a == b ? a : 0);

@@ -22,6 +22,14 @@ struct LocatedContradiction : Contradiction {
   using Contradiction::Contradiction;
 };
 
+/// Goes by the type, since a use in a loop must be recorded on every trip or on none.
+bool mayHoldMembers(const jit::Value* value) {
+  using enum c10::TypeKind;
+  const c10::TypeKind kind = value->type()->kind();
+  return kind == ListType || kind == TupleType || kind == DictType || kind == OptionalType ||
+         kind == UnionType || kind == AnyType;
+}
+
 /// Under autocast, which floating-point type an operator computes in depends on the device.
 Fact withoutFloatTypes(const Fact& fact) {
   if (!fact.isTensor()) return mapChildren(fact, withoutFloatTypes);
@@ -64,7 +72,7 @@ Facts Interpreter::walk(jit::Block* block, const Facts& inputs) {
   Facts results;
   for (const jit::Value* output : block->outputs()) {
     const Fact& result = results.emplace_back(read(output));
-    if (result.hasItems() || result.is(Kind::Dict)) {
+    if (mayHoldMembers(output)) {
       findings_.recordUse(block->return_node(), results.size() - 1, result);
     }
   }
@@ -91,9 +99,7 @@ void Interpreter::walk(jit::Node* node) {
   arguments.reserve(node->inputs().size());
   for (const jit::Value* input : node->inputs()) {
     const Fact& argument = arguments.emplace_back(read(input));
-    if (argument.is(Kind::List) || argument.is(Kind::Tuple) || argument.is(Kind::Dict)) {
-      findings_.recordUse(node, arguments.size() - 1, argument);
-    }
+    if (mayHoldMembers(input)) findings_.recordUse(node, arguments.size() - 1, argument);
   }
   if (observer_) observer_(node, arguments);
   try {

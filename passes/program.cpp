@@ -1,6 +1,6 @@
 #include "passes/program.h"
 
-#include <torch/csrc/jit/passes/inline_fork_wait.h>
+#include "passes/indirect_calls.h"
 
 namespace shapeprop {
 namespace {
@@ -49,27 +49,34 @@ jit::Function* calleeOf(jit::Node* node) {
   return callee != nullptr && callee->isGraphFunction() ? callee : nullptr;
 }
 
-void inlineBlock(jit::Block* block) {
+void inlineBlock(jit::Block* block, IndirectCalls& indirect) {
   for (jit::Node* node = block->nodes().front(); node != block->return_node();) {
     if (jit::Function* callee = calleeOf(node)) {
       node = inlineCall(node, *callee, attributePathOf(node->input(0), node->scope()));
-      continue;
+    } else if (jit::Node* replacement = indirect.resolve(node)) {
+      node = replacement;
+    } else {
+      for (jit::Block* inner : node->blocks()) inlineBlock(inner, indirect);
+      node = node->next();
     }
-    for (jit::Block* inner : node->blocks()) inlineBlock(inner);
-    if (node->kind() == prim::fork) inlineBlock(node->g(c10::attr::Subgraph)->block());
-    node = node->next();
   }
 }
 
-std::shared_ptr<jit::Graph> inlinedCopy(jit::Graph& original) {
+std::shared_ptr<jit::Graph> inlinedCopy(jit::Graph& original,
+                                        const std::optional<jit::Module>& self = std::nullopt) {
   std::shared_ptr<jit::Graph> graph = original.copy();
   const auto inputs = graph->inputs();
   if (!inputs.empty() && inputs[0]->type()->is_module()) {
     const auto root = moduleScope(c10::make_intrusive<jit::Scope>(), inputs[0]->type(), "");
     forEachNode(graph->block(), [&](jit::Node* node) { node->setScope(root); });
   }
-  inlineCalls(*graph);
+  inlineCalls(*graph, self);
   return graph;
+}
+
+Program programOf(jit::Function& function, const std::optional<jit::Module>& self) {
+  function.ensure_defined();
+  return {inlinedCopy(*jit::toGraphFunction(function).graph(), self), self, function.getSchema()};
 }
 
 }  // namespace
@@ -111,11 +118,10 @@ jit::Node* inlineCall(jit::Node* call, jit::Function& callee, const std::string&
   return previous->next();
 }
 
-void inlineCalls(jit::Graph& graph) {
-  inlineBlock(graph.block());
-  bool forks = false;
-  forEachNode(graph.block(), [&](jit::Node* node) { forks |= node->kind() == prim::fork; });
-  if (forks) jit::InlineForkWait(graph.shared_from_this());
+void inlineCalls(jit::Graph& graph, const std::optional<jit::Module>& self) {
+  IndirectCalls indirect(graph, self);
+  inlineBlock(graph.block(), indirect);
+  indirect.removeWaits();
 }
 
 Program Program::of(const jit::Module& module, const std::string& method) {
@@ -127,15 +133,10 @@ Program Program::of(const jit::Module& module, const std::string& method) {
     throw UsageError("the model has no method '" + method + "'; it has " +
                      (names.empty() ? "none" : names));
   }
-  Program program = of(found->function());
-  program.self = module;
-  return program;
+  return programOf(found->function(), module);
 }
 
-Program Program::of(jit::Function& function) {
-  function.ensure_defined();
-  return {inlinedCopy(*jit::toGraphFunction(function).graph()), std::nullopt, function.getSchema()};
-}
+Program Program::of(jit::Function& function) { return programOf(function, std::nullopt); }
 
 Program Program::of(const std::shared_ptr<jit::Graph>& graph) {
   return {inlinedCopy(*graph), std::nullopt, std::nullopt};

@@ -21,7 +21,8 @@ struct Program {
 };
 
 /// Inlines calls, forks and `with` blocks. Each node gets the path of its submodule as its scope.
-void inlineCalls(jit::Graph& graph);
+/// `self` is the graph's module, which tells what a call through an interface reaches.
+void inlineCalls(jit::Graph& graph, const std::optional<jit::Module>& self = std::nullopt);
 
 /// Replaces a call by the body of `callee`, and returns the first node that took its place.
 jit::Node* inlineCall(jit::Node* call, jit::Function& callee, const std::string& attributePath);

@@ -199,36 +199,43 @@ const ModelState::Entry* ModelState::find(ObjectId id) const {
 }
 
 void ModelState::noteAssignment(ObjectId object, const std::string& name, const Fact& value) {
-  assignments_.emplace_back(object, name, value);
+  assignments_.push_back({object, name, value.id(), keptOf(value)});
 }
 
 Volatility ModelState::volatilityAfterWalk() const {
   Volatility found = volatility_;
   std::set<ObjectId> storages;
   for (const ObjectId id : heap().contentWrites()) storages.insert(heap().aliasClass(id));
-  std::set<ObjectId> objects;
+  std::map<ObjectId, std::set<ObjectId>> byAliasClass;
   for (const ObjectId id : heap().structureWrites()) {
     // Assigning to a known object changes one attribute, which is noted apart.
-    if (!heap().cell(id).is(Fact::Kind::Object) || find(id) == nullptr) objects.insert(id);
+    if (!heap().cell(id).is(Fact::Kind::Object) || find(id) == nullptr) {
+      byAliasClass[heap().aliasClass(id)].insert(id);
+    }
   }
+  const auto mayBeReshaped = [&](ObjectId id) {
+    return std::ranges::any_of(byAliasClass[heap().aliasClass(id)], [&](ObjectId written) {
+      return heap().mayBeSameObject(written, id) &&
+             (written == Heap::kEscaped || heap().cell(written).is(heap().cell(id).kind()));
+    });
+  };
   for (const auto& [id, entry] : entries_) {
     const c10::IValue& value = entry.value;
     const void* key = value.isTensor() ? value.unsafeToTensorImpl() : value.internalToPointer();
     if (value.isTensor() && storages.contains(heap().aliasClass(id))) found.contents.insert(key);
-    const auto mayBeThis = [&, self = id](ObjectId written) {
-      return heap().mayBeSameObject(written, self) &&
-             (written == Heap::kEscaped || heap().cell(written).is(heap().cell(self).kind()));
-    };
-    if (std::ranges::any_of(objects, mayBeThis)) found.structure.insert(key);
+    if (mayBeReshaped(id)) found.structure.insert(key);
   }
-  for (const auto& [id, name, fact] : assignments_) {
+  for (const auto& [id, name, value, kept] : assignments_) {
     const Entry* entry = find(id);
     if (entry == nullptr) continue;
     const c10::IValue now = entry->value.toObjectRef().getAttr(name);
     const bool isTensor = now.isTensor() && now.toTensor().defined();
     const auto initial = isTensor ? keptOf(importTensor(now.toTensor())) : Volatility::Kept();
     const std::pair key(entry->value.internalToPointer(), name);
-    narrow(found.attributes.try_emplace(key, initial).first->second, keptOf(heap().current(fact)));
+    Volatility::Kept& always = found.attributes.try_emplace(key, initial).first->second;
+    narrow(always, kept);
+    // A call that fails may leave the tensor in any shape that it passes through.
+    if (value != 0 && mayBeReshaped(value)) always.shape.reset();
   }
   return found;
 }

@@ -48,6 +48,13 @@ class ModelState {
   Volatility volatilityAfterWalk() const;
 
  private:
+  struct Assignment {
+    ObjectId object;
+    std::string name;
+    ObjectId value;
+    Volatility::Kept kept;
+  };
+
   Fact importObject(const c10::IValue& value, const std::string& path);
   Fact importFields(const c10::ivalue::Object& object, const std::string& path);
   TensorFact importTensor(const at::Tensor& tensor) const;
@@ -55,7 +62,7 @@ class ModelState {
   Volatility volatility_;
   std::unordered_map<const void*, Fact> imported_;
   std::map<ObjectId, Entry> entries_;
-  std::vector<std::tuple<ObjectId, std::string, Fact>> assignments_;
+  std::vector<Assignment> assignments_;
 };
 
 }  // namespace shapeprop

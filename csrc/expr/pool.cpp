@@ -11,6 +11,17 @@ size_t mix(size_t seed, size_t value) {
   return seed ^ (value + 0x9e3779b97f4a7c15ULL + (seed << 6U) + (seed >> 2U));
 }
 
+/// Adding up a long sum again takes quadratic time, and is needless if no atom has changed.
+bool isLongAndUnchanged(const Node& node) {
+  constexpr size_t kMaxTermsReadded = 8;
+  if (node.sum.terms.size() <= kMaxTermsReadded) return false;
+  bool unchanged = true;
+  node.forEachChild([&](const Node& atom) {
+    unchanged = unchanged && Expr::of(&atom).simplified() == Expr::of(&atom);
+  });
+  return unchanged;
+}
+
 }  // namespace
 
 Node& Pool::newSymbol(SymbolKind kind, Range range) {
@@ -145,7 +156,7 @@ Expr Pool::simplified(const Node& node) {
   try {
     if (node.isQuotient() && !node.assumed.active) {
       result = floorDiv(Expr::of(node.symbol.base), node.symbol.modulus);
-    } else if (node.op == Op::Symbol) {
+    } else if (node.op == Op::Symbol || isLongAndUnchanged(node)) {
       result = settle(node);
     } else {
       result = rebuild(node, [](Expr child) { return child.simplified(); });

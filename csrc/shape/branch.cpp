@@ -143,6 +143,17 @@ Outcome walkAssuming(const Cond& assumption, const std::function<Facts()>& block
   return outcome;
 }
 
+Heap::Writes statesAfter(const Outcome& outcome, Heap::Writes objects) {
+  Heap& heap = SymbolMap::instance().heap();
+  const Heap::Checkpoint checkpoint = heap.checkpoint();
+  for (const auto& [id, fact] : outcome.writes) heap.set(id, fact);
+  for (auto& [id, fact] : objects) {
+    fact = outcome.writes.contains(id) ? outcome.writes.at(id) : stateOf(id);
+  }
+  heap.rollBack(checkpoint);
+  return objects;
+}
+
 Facts walkBranches(const Cond& condition, const std::function<Facts()>& whenTrue,
                    const std::function<Facts()>& whenFalse) {
   const Cond holds = condition.simplified();
@@ -159,14 +170,9 @@ Facts walkBranches(const Cond& condition, const std::function<Facts()>& whenTrue
   Heap& heap = map.heap();
   Heap::Writes writes = first.writes;
   writes.insert(second.writes.begin(), second.writes.end());
-  for (auto& [id, merged] : writes) {
-    const Fact before =
-        mapChildren(heap.cell(id), [&](auto& child) { return heap.current(child); });
-    const auto after = [&, key = id](const Outcome& side) {
-      return side.writes.contains(key) ? side.writes.at(key) : before;
-    };
-    merged = merger.merge(after(first), after(second));
-  }
+  const Heap::Writes others = statesAfter(second, writes);
+  writes = statesAfter(first, std::move(writes));
+  for (auto& [id, merged] : writes) merged = merger.merge(Fact(merged), others.at(id));
   Facts results;
   for (size_t i = 0; i < first.results->size(); ++i) {
     results.push_back(merger.merge((*first.results)[i], second.results->at(i)));

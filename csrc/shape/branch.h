@@ -21,6 +21,9 @@ struct Outcome {
 
 Outcome walkAssuming(const Cond& assumption, const std::function<Facts()>& block);
 
+/// Each of `objects` as the block left it. One that it did not write may hold others that it did.
+Heap::Writes statesAfter(const Outcome& outcome, Heap::Writes objects);
+
 /// The results of a conditional. A decided one walks one side only. If a side always fails, the
 /// other side's condition becomes a constraint.
 Facts walkBranches(const Cond& condition, const std::function<Facts()>& whenTrue,

@@ -29,6 +29,27 @@ void forEachChild(const Fact& fact, const Visit& visit) {
   });
 }
 
+/// `Heap::current` for the element of a summary, where one object stands for many: a length that a
+/// write made unknown may differ between them.
+Fact currentElement(const Heap& heap, const Fact& element) {
+  Fact latest = element.id() != 0 ? heap.cell(element.id()) : element;
+  if (latest.isTensor() || isModule(latest)) return latest;
+  if (latest.is(Kind::List) && !latest.hasItems() &&
+      latest.asList().length != element.asList().length) {
+    const Expr length = SymbolMap::instance().pool().wildcard(Range::atLeast(0));
+    latest = Fact(ListFact::summary(length, latest.asList().element)).withId(latest.id());
+  }
+  return mapChildren(latest, [&](const Fact& child) { return currentElement(heap, child); });
+}
+
+/// `fact` with the objects directly inside it as they are now.
+Fact withCurrentChildren(const Heap& heap, const Fact& fact) {
+  const bool isSummary = fact.is(Kind::List) && !fact.hasItems();
+  return mapChildren(fact, [&](const Fact& child) {
+    return isSummary ? currentElement(heap, child) : heap.current(child);
+  });
+}
+
 }  // namespace
 
 void Partition::addMember() {
@@ -70,7 +91,7 @@ Fact Heap::current(const Fact& fact) const {
   if (!everSet_ || fact.is(Kind::Int)) return fact;
   const Fact& latest = fact.id() != 0 ? cells_[fact.id()] : fact;
   if (latest.isTensor() || isModule(latest)) return latest;
-  return mapChildren(latest, [&](const Fact& child) { return current(child); });
+  return withCurrentChildren(*this, latest);
 }
 
 void Heap::unite(Partition& partition, ObjectId a, ObjectId b) {
@@ -198,7 +219,7 @@ Heap::Writes Heap::writesSince(const Checkpoint& checkpoint) const {
   for (size_t i = checkpoint.log; i < log_.size(); ++i) {
     const ObjectId id = log_[i].first;
     if (id >= checkpoint.firstNewId || writes.contains(id)) continue;
-    writes[id] = mapChildren(cells_[id], [&](const Fact& child) { return current(child); });
+    writes[id] = withCurrentChildren(*this, cells_[id]);
   }
   return writes;
 }

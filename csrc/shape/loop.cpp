@@ -14,15 +14,21 @@ constexpr int kMaxRounds = 200;
 
 bool isUnlimited(Expr maxTrips) { return maxTrips.bounds().lo >= int64_t{1} << 62; }
 
+struct TripCount {
+  /// The loop makes no more trips than this.
+  std::optional<Expr> limit;
+  bool isExact = false;
+};
+
 class Induction {
  public:
   /// Covers the trips from `firstIndex` on.
-  Induction(const Loop& loop, int64_t firstIndex, Cond enter, Facts carried)
+  Induction(const Loop& loop, Expr maxTrips, int64_t firstIndex, Cond enter, Facts carried)
       : loop_(loop),
         firstIndex_(firstIndex),
         enter_(std::move(enter)),
-        limited_(!isUnlimited(loop.maxTrips)),
-        maxTrips_(limited_ ? loop.maxTrips - firstIndex : 0),
+        limited_(!isUnlimited(maxTrips)),
+        maxTrips_(limited_ ? maxTrips - firstIndex : 0),
         hypothesis_(std::move(carried)) {}
 
   /// Walks the body until the hypothesis reproduces itself.
@@ -44,17 +50,25 @@ class Induction {
     if (loop_.retract) loop_.retract();
   }
 
+  /// A bound on the loop's index that only its condition reveals, as in `while i < n`.
+  std::optional<Expr> hiddenLimit() const {
+    const std::optional<Expr> limit =
+        last_.results && !limited_ ? countTrips().limit : std::nullopt;
+    return limit ? std::optional(*limit + firstIndex_) : std::nullopt;
+  }
+
   LoopResult finish() {
     if (!last_.results) {
       demand(map_.require({!entered(), last_.failureSite}), last_.failure);
       return {hypothesis_.entry(), firstIndex_};
     }
-    const std::optional<Expr> counted = countTrips();
+    const TripCount count = countTrips();
     const Cond runs = entered();
-    const Expr trips = counted    ? *counted
-                       : limited_ ? freshSize(max(maxTrips_, 0), runs.isTrue() ? 1 : 0)
-                                  : freshInt(Range::atLeast(runs.isTrue() ? 1 : 0));
-    liftConstraints(runs, counted);
+    const int64_t least = runs.isTrue() ? 1 : 0;
+    const Expr trips = count.isExact ? *count.limit
+                       : count.limit ? freshSize(*count.limit, least)
+                                     : freshInt(Range::atLeast(least));
+    for (const Constraint& constraint : last_.constraints) lift(constraint, runs, count);
     return {hypothesis_.after(trips), trips + firstIndex_};
   }
 
@@ -75,52 +89,79 @@ class Induction {
     return true;
   }
 
-  std::optional<Expr> countTrips() const {
+  /// The number of the first trip, from 1, on which `condition` fails; at most 1 if it never holds.
+  std::optional<Expr> tripsWhile(const Cond& condition) const {
+    if (condition.isFalse()) return 1;
+    if (condition.kind() != Cond::Kind::NonNegative || condition.expr().hasSymbolicDivisor()) {
+      return std::nullopt;
+    }
+    // `while i < n: i += step` goes on while `slack - step*index >= 0`.
     const Expr index = hypothesis_.index();
-    std::optional<Expr> trips;
-    if (limited_) trips = max(maxTrips_, 0);
-    if (!proceed_.isTrue()) {
-      // `while i < n: i += step` goes on while `slack - step*index >= 0`.
-      if (proceed_.kind() != Cond::Kind::NonNegative) return std::nullopt;
-      const Expr slack = substitute(proceed_.expr(), index, 0);
-      const Expr step = slack - substitute(proceed_.expr(), index, 1);
-      if (!hypothesis_.isInvariant(slack) || !step.isConstant() || step.value() < 1 ||
-          proceed_.expr().simplified() != slack - step * index) {
-        return std::nullopt;
-      }
-      const Expr count = max(1, floorDiv(slack, step) + 2);
-      trips = trips ? min(*trips, count) : count;
+    const Expr slack = substitute(condition.expr(), index, 0);
+    const Expr step = slack - substitute(condition.expr(), index, 1);
+    if (!hypothesis_.isInvariant(slack) || !step.isConstant() || step.value() < 1 ||
+        condition.expr().simplified() != slack - step * index) {
+      return std::nullopt;
     }
-    if (!trips || !enter_.allExprs(std::mem_fn(&Expr::dependsOnlyOnInputs))) {
-      return enter_.simplified().isTrue() ? trips : std::nullopt;
+    return floorDiv(slack, step) + 2;
+  }
+
+  TripCount countTrips() const {
+    std::optional<Expr> limit;
+    if (limited_) limit = maxTrips_;
+    bool isExact = true;
+    const bool several = proceed_.kind() == Cond::Kind::All;
+    for (const Cond& part : several ? proceed_.parts() : std::span(&proceed_, 1)) {
+      std::optional<Expr> trips = tripsWhile(part);
+      isExact &= trips || part.isTrue();
+      if (!trips) continue;
+      if (!implies(enter_, ge(*trips, 1))) trips = max(*trips, 1);
+      limit = limit ? min(*limit, *trips) : *trips;
     }
-    return select(enter_, *trips, 0);
+    if (!limit) return {};
+    // Mostly the count drops to 0 by itself where the loop is not entered.
+    const Expr trips = max(*limit, 0);
+    if (!isExact || implies(!enter_, le(*limit, 0))) return {trips, isExact};
+    if (!enter_.allExprs(std::mem_fn(&Expr::dependsOnlyOnInputs))) return {trips, false};
+    return {select(enter_, trips, 0), true};
   }
 
   /// What the body needs on every trip, it needs on the first and on the last.
-  void liftConstraints(const Cond& runs, const std::optional<Expr>& trips) {
+  Cond neededOutside(const Cond& condition, const TripCount& count) const {
     const Expr index = hypothesis_.index();
-    for (const Constraint& constraint : last_.constraints) {
-      const auto at = [&](Expr value) {
-        return constraint.condition.map([&](Expr e) { return substitute(e, index, value); });
-      };
-      const auto invariant = [&](Expr expr) { return hypothesis_.isInvariant(expr); };
-      const auto linear = [&](Expr expr) {
-        const Expr start = substitute(expr, index, 0);
-        return expr.simplified() == start + (substitute(expr, index, 1) - start) * index;
-      };
-      if (!at(0).allExprs(invariant)) {
-        map_.markIncomplete();
-        continue;
+    const auto invariant = [&](Expr expr) { return hypothesis_.isInvariant(expr); };
+    if (condition.allExprs(invariant)) return condition;
+    if (count.limit && implies(lt(index, *count.limit), condition)) return Cond(true);
+    const auto linear = [&](Expr expr) {
+      const Expr start = substitute(expr, index, 0);
+      return expr.simplified() == start + (substitute(expr, index, 1) - start) * index;
+    };
+    bool complete = count.isExact && (condition.kind() == Cond::Kind::NonNegative ||
+                                      condition.kind() == Cond::Kind::Zero);
+    Cond needed;
+    try {
+      for (const Expr trip : {Expr(0), count.isExact ? max(*count.limit - 1, 0) : Expr(0)}) {
+        const Cond then = condition.map([&](Expr expr) { return substitute(expr, index, trip); });
+        // The body's own symbols stand for every trip, so nothing may be assumed of them.
+        if (then.allExprs(invariant)) needed = needed && then;
+        complete &= then.allExprs(invariant);
       }
-      Cond needed = at(0);
-      if (!constraint.condition.allExprs(invariant)) {
-        if (trips) needed = needed && at(max(*trips - 1, 0));
-        const bool convex = constraint.condition.kind() == Cond::Kind::NonNegative ||
-                            constraint.condition.kind() == Cond::Kind::Zero;
-        if (!trips || !convex || !constraint.condition.allExprs(linear)) map_.markIncomplete();
-      }
-      demand(map_.require({!runs || needed, constraint.site}), "the body of a loop cannot run");
+      complete = complete && condition.allExprs(linear);
+    } catch (const Contradiction&) {
+      // It divides by zero on a trip on which another of its cases holds.
+      complete = false;
+    }
+    if (!complete) map_.markIncomplete();
+    return needed;
+  }
+
+  void lift(const Constraint& constraint, const Cond& runs, const TripCount& count) {
+    const Cond needed = neededOutside(constraint.condition, count);
+    const bool isConjunction = needed.kind() == Cond::Kind::All;
+    for (const Cond& part : isConjunction ? needed.parts() : std::span(&needed, 1)) {
+      if (implies(runs, part)) continue;
+      demand(map_.require({implies(!runs, part) ? part : !runs || part, constraint.site}),
+             "the body of a loop cannot run");
     }
   }
 
@@ -150,14 +191,23 @@ LoopResult walkLoop(const Loop& loop) {
   if (maxTrips && (*maxTrips <= loop.maxUnrolled || isUnlimited(loop.maxTrips))) {
     while (index < loop.maxUnrolled && runs().isTrue()) step();
   }
-  for (bool mayPeel = loop.mayPeel; !runs().isFalse(); mayPeel = false) {
+  Expr limit = loop.maxTrips;
+  for (bool mayPeel = loop.mayPeel; !runs().isFalse();) {
     SymbolMap::instance().heap().forgetNonzeroCounts();
-    Induction induction(loop, index, state.proceed, state.carried);
+    Induction induction(loop, limit, index, state.proceed, state.carried);
     induction.solve();
+    if (!mayPeel || induction.isExact()) return induction.finish();
+    if (const auto found = induction.hiddenLimit(); found && !isUnlimited(*found)) {
+      // The body's facts may be sharper once its index is bounded.
+      induction.retract();
+      limit = *found;
+      continue;
+    }
+    if (!runs().isTrue()) return induction.finish();
     // A first trip often sets up a state that the others keep, as when it fills an empty cache.
-    if (!mayPeel || induction.isExact() || !runs().isTrue()) return induction.finish();
     induction.retract();
     step();
+    mayPeel = false;
   }
   return {state.carried, index};
 }

@@ -23,10 +23,6 @@ Expr newIndex() {
   return freshSize();
 }
 
-Fact withCurrentChildren(ObjectId id) {
-  return mapChildren(heap().cell(id), [](const Fact& child) { return heap().current(child); });
-}
-
 bool hasUnknownStructure(const Fact& fact) {
   if (fact.isTensor()) return !fact.tensor().shape;
   if (fact.is(Fact::Kind::Optional)) return true;
@@ -63,12 +59,11 @@ bool LoopHypothesis::revise(const Outcome& outcome) {
     guess = std::move(merged);
   };
   for (const auto& [id, fact] : outcome.writes) {
-    if (id < firstNewId_ && !objects_.contains(id)) objects_[id] = withCurrentChildren(id);
+    if (id < firstNewId_ && !objects_.contains(id)) objects_[id] = stateOf(id);
   }
   for (size_t i = 0; i < carried_.size(); ++i) cover(carried_[i], outcome.results.value().at(i));
-  for (auto& [id, guess] : objects_) {
-    cover(guess, outcome.writes.contains(id) ? outcome.writes.at(id) : withCurrentChildren(id));
-  }
+  const Heap::Writes states = statesAfter(outcome, objects_);
+  for (auto& [id, guess] : objects_) cover(guess, states.at(id));
   return changed;
 }
 
@@ -117,14 +112,16 @@ Expr LoopHypothesis::integers(Expr guess, Expr next) {
       return covers && !taken ? guess : unknownCovering(guess, next);
     }
     try {
-      if (holdsAfterBody(substitute(guess, index_, index_ + 1), next)) return guess;
+      // Any younger symbol than the index is a different number on the next trip.
+      const bool isClosedForm = guess.predates(guess.hasSymbolicDivisor() ? mark_ : mark_ + 1);
+      if (isClosedForm && holdsAfterBody(substitute(guess, index_, index_ + 1), next)) return guess;
       const Expr step = next - guess;
       if (isInvariant(guess) && isInvariant(step) && !step.hasSymbolicDivisor()) {
         return guess + step * index_;
       }
     } catch (const Overflow&) {  // NOLINT(bugprone-empty-catch): no closed form, then.
     }
-    return unknownCovering(substitute(guess, index_, 0), next);
+    return unknownCovering(guess.hasSymbolicDivisor() ? guess : substitute(guess, index_, 0), next);
   }();
   revisions_.emplace_back(guess, next, revised);
   return revised;

@@ -47,6 +47,16 @@ bool isWildcard(Expr expr) {
 
 Expr Merger::integers(Expr a, Expr b) { return a == b ? a : freshInt(a.bounds().hull(b.bounds())); }
 
+Expr Merger::number(Expr a, Expr b) {
+  const bool ofElements = summaryDepth_ > 0 || isWildcard(a) || isWildcard(b);
+  return ofElements ? elementIntegers(a, b) : integers(a, b);
+}
+
+Fact Merger::unpaired(const Fact& fact) {
+  // The element of a summary stands for many objects, so it never shares an identity with one.
+  return summaryDepth_ > 0 ? possibleAliasOf(fact) : fact;
+}
+
 Cond Merger::truths(const Cond& a, const Cond& b) {
   if (a == b && a.allExprs([&](Expr expr) { return isStable(expr); })) return a;
   return ge(number(indicator(a), indicator(b)), 1);
@@ -199,6 +209,12 @@ Facts elementsOf(const Fact& sequence) {
   Facts elements;
   for (int64_t i = 0; i < *length; ++i) elements.push_back(sample(sequence.asList()));
   return elements;
+}
+
+Fact stateOf(ObjectId id) {
+  const Fact cell = heap().cell(id);
+  if (!isModule(cell)) return heap().current(cell);
+  return mapChildren(cell, [](const Fact& field) { return heap().current(field); });
 }
 
 Fact possibleAliasOf(const Fact& fact) {

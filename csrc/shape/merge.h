@@ -27,12 +27,12 @@ class Merger {
   /// False if `isStable` may be false.
   virtual bool trustsEqualForms() const { return true; }
   /// For a fact of the second side that has no counterpart on the first.
-  virtual Fact unpaired(const Fact& fact) { return fact; }
+  virtual Fact unpaired(const Fact& fact);
   /// Gives `merged` an identity that stands for either object.
   virtual Fact identify(const Fact& merged, ObjectId a, ObjectId b);
 
  private:
-  Expr number(Expr a, Expr b) { return summaryDepth_ > 0 ? elementIntegers(a, b) : integers(a, b); }
+  Expr number(Expr a, Expr b);
   bool isStable(const Fact& fact) const;
   Fact mergeAlike(const Fact& a, const Fact& b);
   Facts mergeAll(const Facts& a, const Facts& b);
@@ -53,6 +53,10 @@ Fact sample(const ListFact& list);
 
 /// The elements of a tuple or a list of constant length. Throws `Undecidable` otherwise.
 Facts elementsOf(const Fact& sequence);
+
+/// An object of the heap as it is now, with all that is in it. Unlike `Heap::current`, it looks
+/// into a module.
+Fact stateOf(ObjectId id);
 
 /// `fact` with new identities, each a possible alias of the one that it replaces.
 Fact possibleAliasOf(const Fact& fact);

@@ -93,7 +93,7 @@ Fact pop(const Call& call) {
 }
 
 Fact reverse(const Call& call) {
-  if (!call[0].hasItems()) return call[0];
+  if (!call[0].hasItems()) return update(call, call[0]);
   return update(call, Fact::list({call[0].items().rbegin(), call[0].items().rend()}));
 }
 

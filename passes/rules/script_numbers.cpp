@@ -53,6 +53,7 @@ Fact fold(BinaryOp op, const Facts& numbers) {
 /// `min(a, b)` or `min(list)`.
 Rule extremum(BinaryOp op) {
   return [op](const Call& call) {
+    if (call[1].is(Kind::List)) throw Undecidable("either list may be the result");
     if (call.size() == 2) return fold(op, {call[0], call[1]});
     demand(ge(call[0].asList().length, 1), "the list is empty");
     return call[0].hasItems() ? fold(op, call[0].items()) : sample(call[0].asList());

@@ -30,6 +30,14 @@ void demandCompatible(const Cond& condition, Expr a, Expr b) {
   }
 }
 
+/// Adds by halves, so that few of the additions are of long sums.
+Expr totalLength(std::span<const Dims> parts, size_t axis) {
+  if (parts.size() == 1) return parts.front()[axis];
+  const size_t half = parts.size() / 2;
+  const Expr first = totalLength(parts.first(half), axis);
+  return first + totalLength(parts.subspan(half), axis);
+}
+
 }  // namespace
 
 Expr broadcast(Expr a, Expr b) {
@@ -86,10 +94,10 @@ Dims concat(const std::vector<Dims>& parts, int64_t axis) {
   for (const Dims& part : std::span(parts).subspan(1)) {
     demand(part.size() == result.size(), "joined tensors must have the same rank");
     for (size_t i = 0; i < part.size(); ++i) {
-      result[i] = i == along ? result[i] + part[i]
-                             : unify(result[i], part[i], "the other dims of joined tensors");
+      if (i != along) result[i] = unify(result[i], part[i], "the other dims of joined tensors");
     }
   }
+  result[along] = totalLength(parts, along);
   return result;
 }
 
