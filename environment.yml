@@ -27,7 +27,8 @@ dependencies:
   - timm=1.0
   - benchmark=1.9
   # Linters
-  - clang-tools=22
+  - clang-22=22.1.0
+  - clang-tools=22.1.0
   - ruff=0.16
   - mypy=2
   - pip
