@@ -169,7 +169,7 @@ def test_a_recurrent_loop_has_exact_shapes_inside():
 def test_the_custom_ops_specialize_and_annotate():
     model, x = reloaded(nn.Flatten()), torch.ones(2, 3, 4)
     special = torch.ops.shapeprop.specialize(model, ["f32[B,3,T]"])
-    assert special(x).shape == (2, 12)
+    assert special.forward(x).shape == (2, 12)
     bare = claims.parse("(float[N, 3] x) => (float[?, ?] y) { y = Transpose(x) }")
     serialized = torch.frombuffer(bytearray(bare.SerializeToString()), dtype=torch.uint8)
     bare.ParseFromString(torch.ops.shapeprop.annotate(serialized).numpy().tobytes())
