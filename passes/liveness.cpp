@@ -58,6 +58,8 @@ std::optional<Values> originsOf(jit::Value* value, OperatorTable& operators) {
   if (!ofTensors && !(kind.is_aten() && isContainer(op.schema->returns()[value->offset()]))) {
     return std::nullopt;
   }
+  // The schemas of `+=` and `*=` on lists do not say that they return the list.
+  if (!ofTensors && !op.writes.empty()) return Values{node->input(0)};
   Values origins;
   if (ofTensors && !isTensor(value)) return origins;
   for (const size_t position : op.aliases[value->offset()]) {

@@ -31,8 +31,13 @@ class BranchMerger : public Merger {
 
   Cond truths(const Cond& a, const Cond& b) override {
     if (a == b) return a;
-    if (countComparisons(condition_) + countComparisons(a) + countComparisons(b) >
-        kMaxComparisons) {
+    // One side's divisor may be zero when the other side is taken.
+    const auto divides = [](const Cond& side) {
+      return !side.allExprs(std::not_fn(&Expr::hasSymbolicDivisor));
+    };
+    if (divides(a) || divides(b) ||
+        countComparisons(condition_) + countComparisons(a) + countComparisons(b) >
+            kMaxComparisons) {
       return freshBool();
     }
     if (a.isDecided()) return a.isTrue() ? condition_ || b : !condition_ && b;
@@ -48,8 +53,8 @@ class BranchMerger : public Merger {
 
   Expr join(Expr a, Expr b) const {
     try {
-      if (b.predates(mark_) && implies(whenTrue_.knowledge, eq(a, b))) return b;
-      if (a.predates(mark_) && implies(whenFalse_.knowledge, eq(a, b))) return a;
+      if (isTotal(b) && implies(whenTrue_.knowledge, eq(a, b))) return b;
+      if (isTotal(a) && implies(whenFalse_.knowledge, eq(a, b))) return a;
       const auto fromInputs = [&](Expr expr) {
         return expr.dependsOnlyOnInputs() && isTotal(expr);
       };

@@ -36,6 +36,10 @@ TEST(Branches, KeepTheirConstraintsToThemselves) {
             "(f32[], [A, B]) if n <= 1 or (A*B) % 2 == 0");
 }
 
+TEST(Branches, KeepADivisionThatTheyGuardToThemselves) {
+  EXPECT_EQ(proved("return int(n > 0 and x.size(0) // n > 1)"), "u0");
+}
+
 TEST(Loops, GiveClosedForms) {
   EXPECT_EQ(proved(R"(
     total = 1

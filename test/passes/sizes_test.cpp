@@ -76,6 +76,21 @@ TEST(DeadCode, DemandsNothing) {
             "f32[A,B]");
 }
 
+TEST(DeadCode, DoesNotIncludeAWriteToAListUnderItsOldName) {
+  constexpr const char* kSource = R"(
+def put(items: List[int], n: int):
+    items[n] = 3
+
+def f(n: int):
+    old = [1]
+    new = old
+    new += [2]
+    put(old, n)
+    return len(new)
+)";
+  EXPECT_EQ(proved(kSource, {"int"}), "2 if n <= 1");
+}
+
 TEST(MissingRules, AreNamedAndDoNotStopThePass) {
   const Trial trial = checked(R"(
 def f(x):

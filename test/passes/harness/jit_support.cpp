@@ -101,7 +101,12 @@ Compiled compile(const Script& script) try {
   }
   std::stringstream file;
   makeModule(script, "Model", unit).save(file);
-  return {nullptr, jit::load(file)};
+  jit::Module loaded = jit::load(file);
+  // A loaded tensor cannot grow, and a failed attempt leaves it larger than its storage.
+  for (const auto& [name, value] : loaded.named_attributes(/*recurse=*/false)) {
+    if (value.isTensor()) loaded.setattr(name, value.toTensor().clone());
+  }
+  return {nullptr, loaded};
 } catch (const jit::ErrorReport& error) {
   throw CompileError(error.what());
 }

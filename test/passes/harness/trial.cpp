@@ -85,6 +85,12 @@ const jit::RegisterOperators kProbe({jit::Operator("shapeprop_test::probe(Any va
 ProbedGraph referenceOf(jit::Function& function) {
   ProbedGraph reference(*jit::toGraphFunction(function).graph());
   jit::Inline(*reference.graph);
+  // Torch does not know that `+=` returns the list, and would drop later writes to it.
+  forEachNode(reference.graph->block(), [](jit::Node* node) {
+    if (node->kind() == c10::aten::add_ && node->output()->type()->cast<c10::ListType>()) {
+      node->output()->replaceAllUsesWith(node->input(0));
+    }
+  });
   jit::EliminateDeadCode(reference.graph);
   for (jit::Node* node : allNodes(reference.graph->block())) {
     if (node->kind() == prim::Loop) reference.insert(node->blocks()[0]->return_node(), nullptr, {});
