@@ -144,7 +144,7 @@ Expr LoopHypothesis::elementIntegers(Expr guess, Expr next) {
 
 Fact LoopHypothesis::unpaired(const Fact& fact) {
   // Merging it with itself frees it of this trip's symbols and identities.
-  const Fact own = possibleAliasOf(fact);
+  Fact own = possibleAliasOf(fact);
   if (own.is(Fact::Kind::Never)) return own;
   return merge(own, fact);
 }

@@ -219,7 +219,7 @@ Fact stateOf(ObjectId id) {
 
 Fact possibleAliasOf(const Fact& fact) {
   if (isModule(fact)) return fact;
-  const Fact inner = mapChildren(fact, possibleAliasOf);
+  Fact inner = mapChildren(fact, possibleAliasOf);
   if (fact.id() == 0) return inner;
   Fact alias = heap().adopt(inner.withId(0));
   heap().mayBeSame(alias.id(), fact.id());

@@ -47,7 +47,7 @@ TensorFact vectorTensor(const Dims& values) {
 
 TensorFact filledTensor(DType dtype, const Dims& shape, const Fact& number) {
   TensorFact tensor(dtype, shape, Layout::packed());
-  const Fact element = convert(number, dtype).withId(0);
+  Fact element = convert(number, dtype).withId(0);
   if (element.isUnknown()) return tensor;
   tensor.contents = tabulate(shape, [&](const Index&) { return element; });
   if (!tensor.contents && element.is(Kind::Int)) {
@@ -87,7 +87,8 @@ Contents tabulate(const Dims& shape, const std::function<Fact(const Index&)>& el
   if (!sizes) return std::nullopt;
   int64_t count = 1;
   for (const int64_t size : *sizes) {
-    if (size > TensorFact::kMaxContents || (count *= size) > TensorFact::kMaxContents) return {};
+    if (size > TensorFact::kMaxContents || count * size > TensorFact::kMaxContents) return {};
+    count *= size;
   }
   Facts elements;
   Index index(sizes->size());
