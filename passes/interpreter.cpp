@@ -151,8 +151,9 @@ Facts Interpreter::evaluateOperator(jit::Node* node, const Facts& arguments) {
   const Operator& op = operators_.find(node);
   if (!node->blocks().empty()) throw Undecidable("an unknown node holds blocks");
   std::optional<Facts> computed = applyRule(op, arguments, node);
-  Facts results = computed ? *std::move(computed) : unknownResults(node);
-  if (!computed && !inDeadCode_) map_.markIncomplete();
+  const bool ruleRan = computed.has_value();
+  Facts results = ruleRan ? *std::move(computed) : unknownResults(node);
+  if (!ruleRan && !inDeadCode_) map_.markIncomplete();
   if (!op.rule || (op.byMetaKernel && !computed)) findings_.lackRule(node);
   const bool autocast = std::ranges::any_of(autocasts_, std::identity());
   for (size_t i = 0; i < results.size(); ++i) {
@@ -162,7 +163,7 @@ Facts Interpreter::evaluateOperator(jit::Node* node, const Facts& arguments) {
     }
     results[i] = map_.heap().adopt(results[i]);
   }
-  applyEffects(op, arguments, results, computed.has_value());
+  applyEffects(op, arguments, results, ruleRan);
   return results;
 }
 
