@@ -20,6 +20,8 @@ class Pipeline {
   Pipeline(Program program, Request request)
       : program_(std::move(program)), request_(std::move(request)) {}
 
+  const Program& program() const { return program_; }
+
   /// The analysis of the graph as it stands.
   const Analysis& analysis() {
     if (!analysis_) {
@@ -98,8 +100,9 @@ void addWeightNames(const Analysis& analysis, WeightNames& names) {
 }  // namespace
 
 Program specialize(Program program, const Request& request) {
-  Pipeline(program, request).fold();
-  return program;
+  Pipeline pipeline(std::move(program), request);
+  pipeline.fold();
+  return pipeline.program();
 }
 
 jit::Module toModule(const Program& program) {
