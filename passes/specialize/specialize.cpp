@@ -138,7 +138,7 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
   addWeightNames(*original_, names);
   assumeConstraints(*original_, request.domain);
 
-  Pipeline pipeline(program, request);
+  Pipeline pipeline(std::move(program), request);
   removedBranches = pipeline.fold();
   if (pipeline.changed(localizeCaches(pipeline.analysis()))) pipeline.fold();
   while (pipeline.changed(dropUnreadAssignments(pipeline.analysis(), warnings))) pipeline.fold();
