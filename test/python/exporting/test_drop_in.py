@@ -137,11 +137,15 @@ def test_a_clash_of_names_is_an_error():
 
 
 def test_a_custom_operators_rule_reaches_the_file():
-    library = torch.library.Library("drop_in", "DEF")
+    library = torch.library.Library("shapeprop_drop_in", "DEF")
     library.define("twice(Tensor x) -> Tensor")
-    shapeprop.register_rule("drop_in::twice")(lambda x: rules.Tensor(x.dtype, (2 * x.shape[0],)))
-    torch.onnx.register_custom_op_symbolic("drop_in::twice", lambda g, x: g.op("my::Twice", x), 18)
-    model = script("torch.ops.drop_in.twice(x).relu()")
+    shapeprop.register_rule("shapeprop_drop_in::twice")(
+        lambda x: rules.Tensor(x.dtype, (2 * x.shape[0],))
+    )
+    torch.onnx.register_custom_op_symbolic(
+        "shapeprop_drop_in::twice", lambda g, x: g.op("my::Twice", x), 18
+    )
+    model = script("torch.ops.shapeprop_drop_in.twice(x).relu()")
     proto = export(model, torch.ones(3), dynamic_axes={"x": {0: "N"}}, opset_version=18)
     assert output_shapes(proto) == [["2*N"]]
 
