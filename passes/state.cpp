@@ -45,9 +45,10 @@ Layout layoutOf(const at::Tensor& tensor) {
 }
 
 Volatility::Kept keptOf(const Fact& fact) {
-  if (!fact.isTensor()) return {};
-  Volatility::Kept kept{fact.tensor().dtype, std::nullopt};
-  if (fact.tensor().shape) {
+  Volatility::Kept kept;
+  if (fact.isTensor()) kept.dtype = fact.tensor().dtype;
+  for (const Fact& item : fact.hasItems() ? fact.items() : Facts()) kept.items.push_back(keptOf(item));
+  if (fact.isTensor() && fact.tensor().shape) {
     kept.shape.emplace();
     for (const Expr dim : fact.tensor().dims()) kept.shape->push_back(dim.constant());
   }
@@ -56,6 +57,8 @@ Volatility::Kept keptOf(const Fact& fact) {
 
 void narrow(Volatility::Kept& kept, const Volatility::Kept& other) {
   if (kept.dtype != other.dtype) kept.dtype = DType::Unknown;
+  if (kept.items.size() != other.items.size()) kept.items.clear();
+  for (size_t i = 0; i < kept.items.size(); ++i) narrow(kept.items[i], other.items[i]);
   if (!kept.shape || !other.shape || kept.shape->size() != other.shape->size()) {
     kept.shape.reset();
     return;
@@ -65,10 +68,23 @@ void narrow(Volatility::Kept& kept, const Volatility::Kept& other) {
   }
 }
 
+/// A call that fails may leave an object in any form that it passes through.
+void forgetChanging(Volatility::Kept& kept, const Fact& value, const std::function<bool(ObjectId)>& mayChange) {
+  if (value.id() != 0 && mayChange(value.id())) kept = {kept.dtype, std::nullopt, {}};
+  for (size_t i = 0; i < kept.items.size(); ++i) forgetChanging(kept.items[i], value.items()[i], mayChange);
+}
+
 /// What an earlier call may have left in an attribute. It may be an alias of anything.
 Fact leftBehind(const Volatility::Kept& kept, const c10::Type& type) {
   Fact fact = unknownOfType(type);
-  if (fact.isTensor()) {
+  if (!kept.items.empty() && (fact.is(Fact::Kind::List) || fact.is(Fact::Kind::Tuple))) {
+    const bool isList = fact.is(Fact::Kind::List);
+    Facts items;
+    for (const Volatility::Kept& item : kept.items) {
+      items.push_back(leftBehind(item, *type.containedType(isList ? 0 : items.size())));
+    }
+    fact = isList ? Fact::list(std::move(items)) : Fact::tuple(std::move(items));
+  } else if (fact.isTensor()) {
     TensorFact tensor(kept.dtype, std::nullopt);
     if (kept.shape) {
       tensor.shape.emplace();
@@ -94,7 +110,7 @@ TensorFact ModelState::importTensor(const at::Tensor& tensor) const {
   if (tensor.is_meta() || volatility_.contents.contains(key)) return fact;
   const bool integral = (isInteger(dtype) && dtype != DType::UInt64) || dtype == DType::Bool;
   // Of floats only single numbers take part in size arithmetic; the rest are weights.
-  const bool single = (dtype == DType::Float32 || dtype == DType::Float64) && tensor.dim() == 0;
+  const bool single = (dtype == DType::Float32 || dtype == DType::Float64) && tensor.numel() == 1;
   if (single || (integral && tensor.numel() <= TensorFact::kMaxContents)) {
     fact.contents = elementsOf(tensor);
   } else if ((dtype == DType::Int64 || dtype == DType::Int32) && tensor.numel() <= kMaxScanned) {
@@ -102,6 +118,19 @@ TensorFact ModelState::importTensor(const at::Tensor& tensor) const {
     fact.extremes = Extremes{least.item<int64_t>(), greatest.item<int64_t>()};
   }
   return fact;
+}
+
+Volatility::Kept ModelState::keptOfSaved(const c10::IValue& value) const {
+  if (value.isTensor() && value.toTensor().defined()) {
+    return keptOf(importTensor(value.toTensor()));
+  }
+  Volatility::Kept kept;
+  const bool isSteadyList = value.isList() && !volatility_.structure.contains(value.internalToPointer());
+  if (!isSteadyList && !value.isTuple()) return kept;
+  for (const c10::IValue& item : isSteadyList ? value.toListRef() : value.toTupleRef().elements().asArrayRef()) {
+    kept.items.push_back(keptOfSaved(item));
+  }
+  return kept;
 }
 
 Fact ModelState::importFields(const c10::ivalue::Object& object, const std::string& path) {
@@ -199,7 +228,7 @@ const ModelState::Entry* ModelState::find(ObjectId id) const {
 }
 
 void ModelState::noteAssignment(ObjectId object, const std::string& name, const Fact& value) {
-  assignments_.push_back({object, name, value.id(), keptOf(value)});
+  assignments_.push_back({object, name, value, keptOf(value)});
 }
 
 Volatility ModelState::volatilityAfterWalk() const {
@@ -228,14 +257,12 @@ Volatility ModelState::volatilityAfterWalk() const {
   for (const auto& [id, name, value, kept] : assignments_) {
     const Entry* entry = find(id);
     if (entry == nullptr) continue;
-    const c10::IValue now = entry->value.toObjectRef().getAttr(name);
-    const bool isTensor = now.isTensor() && now.toTensor().defined();
-    const auto initial = isTensor ? keptOf(importTensor(now.toTensor())) : Volatility::Kept();
+    const Volatility::Kept saved = keptOfSaved(entry->value.toObjectRef().getAttr(name));
     const std::pair key(entry->value.internalToPointer(), name);
-    Volatility::Kept& always = found.attributes.try_emplace(key, initial).first->second;
+    Volatility::Kept& always = found.attributes.try_emplace(key, saved).first->second;
+    narrow(always, saved);
     narrow(always, kept);
-    // A call that fails may leave the tensor in any shape that it passes through.
-    if (value != 0 && mayBeReshaped(value)) always.shape.reset();
+    forgetChanging(always, value, mayBeReshaped);
   }
   return found;
 }

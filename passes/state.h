@@ -11,10 +11,12 @@ namespace shapeprop {
 /// What a method changes in the objects that outlive a call. Their present values then say nothing
 /// of the next call, so the analysis starts again without them.
 struct Volatility {
-  /// The part of a tensor attribute's type that every assignment keeps.
+  /// The part of an attribute's type that every assignment keeps.
   struct Kept {
     DType dtype = DType::Unknown;
     std::optional<std::vector<std::optional<int64_t>>> shape;
+    /// Of a list or a tuple whose length is always the same; else empty.
+    std::vector<Kept> items;
     bool operator==(const Kept&) const = default;
   };
 
@@ -51,13 +53,15 @@ class ModelState {
   struct Assignment {
     ObjectId object;
     std::string name;
-    ObjectId value;
+    Fact value;
+    /// Taken at once, since what is assumed later does not hold for a call that fails.
     Volatility::Kept kept;
   };
 
   Fact importObject(const c10::IValue& value, const std::string& path);
   Fact importFields(const c10::ivalue::Object& object, const std::string& path);
   TensorFact importTensor(const at::Tensor& tensor) const;
+  Volatility::Kept keptOfSaved(const c10::IValue& value) const;
 
   Volatility volatility_;
   std::unordered_map<const void*, Fact> imported_;

@@ -1,5 +1,6 @@
 #include "passes/specialize/boundary.h"
 
+#include "passes/specialize/lift.h"
 #include "passes/types.h"
 
 namespace shapeprop {
@@ -68,18 +69,18 @@ class InputFlattener {
   Builder& builder_;
 };
 
+struct Result {
+  Port port;
+  jit::Value* value;
+};
+
 void flattenOutput(jit::Value* value, const Fact& fact, const std::string& name,
-                   std::vector<Port>& ports) {
+                   std::vector<Result>& results) {
   jit::Graph& graph = *value->owningGraph();
   if (fact.isNone() || fact.is(Kind::Str)) return;
-  const bool isDict = fact.is(Kind::Dict);
-  if (isDict && value->node()->kind() != prim::DictConstruct) {
-    throw ModelError("cannot export the result '" + name + "', a dict whose entries depend on a " +
-                     "branch or a loop; build it last, from tensors");
-  }
+  const bool isDict = fact.is(Kind::Dict) && value->node()->kind() == prim::DictConstruct;
   if (!isDict && !fact.hasItems()) {
-    ports.push_back({name, fact});
-    graph.registerOutput(value);
+    results.push_back({{name, fact}, value});
     return;
   }
   const Facts& items = isDict ? fact.record().values : fact.items();
@@ -94,8 +95,25 @@ void flattenOutput(jit::Value* value, const Fact& fact, const std::string& name,
   }
   for (size_t i = 0; i < items.size(); ++i) {
     const std::string part = isDict ? keyName(fact.record().keys[i]) : partName(value->type(), i);
-    flattenOutput(parts[isDict ? 2 * i + 1 : i], items[i], name + "." + part, ports);
+    flattenOutput(parts[isDict ? 2 * i + 1 : i], items[i], name + "." + part, results);
   }
+}
+
+std::vector<Result> picked(const std::vector<Result>& results, const std::vector<std::string>& pick) {
+  std::vector<Result> kept;
+  std::vector<std::string> names;
+  for (const Result& result : results) names.push_back(result.port.name);
+  for (const std::string& group : pick) {
+    const size_t before = kept.size();
+    std::ranges::copy_if(results, std::back_inserter(kept), [&](const Result& result) {
+      return (result.port.name + ".").starts_with(group + ".");
+    });
+    if (kept.size() == before && !group.starts_with(kNextPrefix)) {
+      throw UsageError("there is no output '" + group + "' to pick; the model returns " +
+                       c10::Join(", ", names));
+    }
+  }
+  return kept;
 }
 
 std::vector<jit::Node*> constantsByFirstUse(jit::Graph& graph) {
@@ -131,16 +149,24 @@ std::vector<Port> flattenInputs(const Analysis& analysis, Builder& builder) {
   return std::move(flattener.ports);
 }
 
-std::vector<Port> flattenOutputs(const Analysis& analysis) {
+std::vector<Port> flattenOutputs(const Analysis& analysis, const std::vector<std::string>& names,
+                                 const std::vector<std::string>& pick) {
   jit::Graph& graph = *analysis.program.graph;
   const jit::WithInsertPoint end(graph.block());
-  std::vector<Port> ports;
-  const size_t count = analysis.outputs.size();
-  for (size_t i = 0; i < count; ++i) {
-    const std::string name = count == 1 ? "output" : "output." + std::to_string(i);
-    flattenOutput(graph.outputs()[i], analysis.outputs[i], name, ports);
+  std::vector<Result> results;
+  for (size_t i = 0; i < names.size(); ++i) {
+    flattenOutput(graph.outputs()[i], analysis.outputs[i], names[i], results);
   }
-  for (size_t i = 0; i < count; ++i) graph.eraseOutput(0);
+  while (!graph.outputs().empty()) graph.eraseOutput(0);
+  std::vector<Port> ports;
+  for (const auto& [port, value] : pick.empty() ? results : picked(results, pick)) {
+    if (port.fact.is(Kind::Dict)) {
+      throw ModelError("cannot export the result '" + port.name + "', a dict whose entries " +
+                       "depend on a branch or a loop; build it last, from tensors");
+    }
+    graph.registerOutput(value);
+    ports.push_back(port);
+  }
   if (ports.empty()) throw ModelError("cannot export a model that returns no tensor");
   return ports;
 }

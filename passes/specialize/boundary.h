@@ -1,7 +1,7 @@
 #pragma once
 
 #include "passes/specialize/builder.h"
-#include "passes/specialize/specialize.h"
+#include "passes/specialize/export_graph.h"
 
 /// Makes the edges of a graph flat, as an ONNX file's are.
 namespace shapeprop {
@@ -13,8 +13,11 @@ using WeightNames = std::unordered_map<const void*, std::string>;
 /// from those. The old inputs stay, unused once the graph has been folded.
 std::vector<ExportGraph::Port> flattenInputs(const Analysis& analysis, Builder& builder);
 
-/// Returns each tensor and number in the results apart. The graph must have been folded.
-std::vector<ExportGraph::Port> flattenOutputs(const Analysis& analysis);
+/// Returns each tensor and number in the results apart, or only those in the groups that `pick`
+/// names. The graph must have been folded.
+std::vector<ExportGraph::Port> flattenOutputs(const Analysis& analysis,
+                                              const std::vector<std::string>& names,
+                                              const std::vector<std::string>& pick);
 
 /// Turns the constants that are weights into named inputs, and returns their values.
 std::vector<c10::IValue> liftWeights(const Analysis& analysis, const WeightNames& names);

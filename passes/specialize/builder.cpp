@@ -12,9 +12,12 @@ bool isExact(const c10::Type& type) {
          type.kind() != TypeKind::AnyType && type.kind() != TypeKind::InterfaceType;
 }
 
-/// The member of an optional type that a present value has.
-c10::TypePtr present(const c10::TypePtr& type) {
-  return type->kind() == TypeKind::OptionalType ? type->containedType(0) : type;
+/// The one member of an optional or a union that is of this kind, or else `type` itself.
+c10::TypePtr narrowed(const c10::TypePtr& type, TypeKind kind) {
+  if (!type->isUnionType()) return type;
+  const auto members = type->containedTypes();
+  const auto isOfKind = [&](const c10::TypePtr& member) { return member->kind() == kind; };
+  return std::ranges::count_if(members, isOfKind) == 1 ? *std::ranges::find_if(members, isOfKind) : type;
 }
 
 }  // namespace
@@ -153,11 +156,12 @@ jit::Value* Builder::buildObject(const Fact& fact) {
   return made;
 }
 
-jit::Value* Builder::buildContainer(const Fact& fact, const c10::TypePtr& type) {
+jit::Value* Builder::buildContainer(const Fact& fact, const c10::TypePtr& stated) {
   const bool isDict = fact.is(Kind::Dict);
   const TypeKind expected = isDict                ? TypeKind::DictType
                             : fact.is(Kind::List) ? TypeKind::ListType
                                                   : TypeKind::TupleType;
+  const c10::TypePtr type = narrowed(stated, expected);
   if (type->kind() != expected || (isDict ? !fact.record().known : !fact.hasItems()))
     return nullptr;
   const Facts& items = isDict ? fact.record().values : fact.items();
@@ -202,7 +206,7 @@ jit::Value* Builder::build(const Fact& fact, const c10::TypePtr& type) {
     case Kind::List:
     case Kind::Tuple:
     case Kind::Dict:
-      return buildContainer(fact, present(type));
+      return buildContainer(fact, type);
     default:
       return nullptr;
   }

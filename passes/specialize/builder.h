@@ -57,7 +57,7 @@ class Builder {
   Value call(c10::Symbol kind, at::ArrayRef<Value> inputs, const c10::TypePtr& type);
   Value buildCondition(const Cond& condition);
   Value buildObject(const Fact& fact);
-  Value buildContainer(const Fact& fact, const c10::TypePtr& type);
+  Value buildContainer(const Fact& fact, const c10::TypePtr& stated);
 
   const Analysis& analysis_;
   jit::Graph& graph_;

@@ -84,6 +84,46 @@ Values indexPut(const Rewrite& rewrite) {
   return insertTemplate(rewrite.graph(), "index_put", inputs.slice(0, 4));
 }
 
+/// The exporter adds up several indices to one position, which is wrong for a negative one.
+Values wrapIndices(const Rewrite& rewrite) {
+  jit::Node* list = rewrite.node->input(1)->node();
+  const Facts& indices = rewrite.call["indices"].items();
+  if (list->kind() != prim::ListConstruct || std::ranges::count_if(indices, &Fact::isTensor) < 2) return {};
+  jit::Graph& graph = rewrite.graph();
+  Values wrapped = list->inputs().vec();
+  const auto isWrapped = [&](const jit::Value* index) {
+    const jit::Node* node = index->node();
+    if (node->kind() != c10::aten::remainder) return false;
+    const Fact& divisor = rewrite.findings.of(node->input(1));
+    return divisor.is(Fact::Kind::Int) && ge(divisor.integer(), 0).isTrue();
+  };
+  int64_t axis = 0;
+  for (size_t i = 0; i < indices.size(); ++i, ++axis) {
+    if (indices[i].isNone()) continue;
+    const TensorFact& tensor = indices[i].tensor();
+    if (tensor.dtype == DType::Bool || tensor.dtype == DType::UInt8) {
+      axis += tensor.rank() - 1;
+    } else if (!(tensor.extremes && ge(tensor.extremes->least, 0).isTrue()) &&
+               !isWrapped(wrapped[i])) {
+      wrapped[i] = insertTemplate(graph, "wrapped", {rewrite.node->input(0), graph.insertConstant(axis), wrapped[i]})[0];
+    }
+  }
+  if (list->inputs().equals(wrapped)) return {};
+  jit::Node* made = graph.insertNode(graph.createList(list->output()->type()->containedType(0), wrapped));
+  return {graph.insert(c10::aten::index, {rewrite.node->input(0), made->output()})};
+}
+
+/// ONNX takes the scale as an attribute, so one that follows the sizes goes into the regions.
+Values poolRegions(const Rewrite& rewrite) {
+  if (rewrite.call["spatial_scale"].real().constant()) return {};
+  jit::Graph& graph = rewrite.graph();
+  Values arguments = rewrite.node->inputs().vec();
+  arguments[1] = insertTemplate(graph, "scaled_regions", {arguments[1], arguments[2]})[0];
+  arguments[2] = graph.insertConstant(1.0);
+  const size_t results = rewrite.node->outputs().size();
+  return graph.insertNode(graph.create(rewrite.node->kind(), arguments, results))->outputs().vec();
+}
+
 bool lacksAdaptiveLowering(const Call& call) {
   const Dims wanted = call.integers(1);
   const Dims& dims = call.dims(0);
@@ -155,7 +195,9 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"squeeze", squeeze},
         {"split chunk unsafe_split unsafe_chunk tensor_split", split},
         {"cat", cat},
+        {"index", wrapIndices},
         {"index_put", indexPut},
+        {"torchvision::roi_align torchvision::roi_pool", poolRegions},
         {"copy", by("copy")},
         {"fill",
          [](const Rewrite& r) {
@@ -180,6 +222,9 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
          by("grouped_attention", [](const Call& call) { return call.flag("enable_gqa"); })},
         {"_native_multi_head_attention", by("multi_head_attention")},
         {"_transformer_encoder_layer_fwd", by("encoder_layer")},
+        {"gru_cell", by("gru_cell")},
+        {"rnn_tanh_cell", by("rnn_tanh_cell")},
+        {"rnn_relu_cell", by("rnn_relu_cell")},
         {"channel_shuffle", by("channel_shuffle")},
         {"diagonal", by("diagonal", [](const Call& call) { return call.tensor(0).rank() > 1; })},
         {"mT", by("transpose_matrices")},
@@ -189,7 +234,8 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
     std::unordered_map<std::string, Rewriter> byName;
     for (const auto& [names, rewriter] : entries) {
       for (const auto word : std::views::split(names, ' ')) {
-        byName["aten::" + std::string(word.begin(), word.end())] = rewriter;
+        const std::string name(word.begin(), word.end());
+        byName[name.find("::") == std::string::npos ? "aten::" + name : name] = rewriter;
       }
     }
     return byName;

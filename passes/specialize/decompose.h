@@ -23,6 +23,10 @@ struct Rewrite {
 
   jit::Graph& graph() const { return *node->owningGraph(); }
   const Fact& result() const { return findings.of(node->output(0)); }
+  /// The operand that the schema calls `name`.
+  jit::Value* input(const std::string& name) const {
+    return node->input(op.schema->argumentIndexWithName(name).value());
+  }
   /// Throws `ModelError` with the node's source line.
   [[noreturn]] void refuse(const std::string& reason) const;
 };

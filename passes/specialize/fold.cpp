@@ -1,6 +1,7 @@
 #include "passes/specialize/fold.h"
 
 #include "passes/source.h"
+#include "passes/specialize/slots.h"
 
 namespace shapeprop {
 namespace {
@@ -67,8 +68,17 @@ bool returnsOperand(const aten::Call& call, const Fact& result) {
          call["memory_format"].isNone();
 }
 
+c10::TypePtr plainType(const Fact& fact) {
+  if (fact.isTensor()) return c10::TensorType::get();
+  return fact.is(Kind::Int) ? c10::IntType::get() : c10::TypePtr();
+}
+
 class Folder {
  public:
+  /// For each tensor and int in the containers that a branch yields: what it is after the branches
+  /// have joined, and its value on one side, or null.
+  using Members = std::vector<std::pair<Fact, jit::Value*>>;
+
   Folder(const Analysis& analysis, Builder& builder, OperatorTable& operators, bool forExport)
       : findings_(analysis.findings),
         graph_(*analysis.program.graph),
@@ -76,13 +86,24 @@ class Folder {
         operators_(operators),
         forExport_(forExport) {}
 
-  void foldBlock(jit::Block* block) {
+  /// Returns the values that it found for the members of the block's results.
+  Members foldBlock(jit::Block* block) {
     const Builder::Scope scope(builder_);
     const std::vector<jit::Node*> nodes(block->nodes().begin(), block->nodes().end());
     for (jit::Value* input : block->inputs())
       foldValue(input, nodes.empty() ? block->return_node() : nodes[0]);
     for (jit::Node* node : nodes) foldNode(node);
-    if (block == graph_.block()) rebuildContainers(block->return_node());
+    jit::Node* const owner = block->owningNode();
+    if (owner == nullptr) rebuildContainers(block->return_node());
+    Members members;
+    if (owner == nullptr || owner->kind() != prim::If) return members;
+    const InsertBefore here(block->return_node());
+    for (size_t i = 0; i < block->outputs().size(); ++i) {
+      const jit::Value* merged = owner->output(i);
+      if (merged->type()->containedTypes().empty()) continue;
+      findMembers(findings_.of(merged), findings_.at(block->return_node(), i), members);
+    }
+    return members;
   }
 
   Folded result;
@@ -92,14 +113,42 @@ class Folder {
     if (node->kind() == prim::If && inlineDecided(node)) return;
     if (node->kind() == prim::Loop && unroll(node)) return;
     if (forExport_ && dropIfNeedless(node)) return;
-    if (node->kind() == prim::If || node->kind() == prim::Loop) {
-      for (jit::Block* block : node->blocks()) foldBlock(block);
+    const std::vector<jit::Value*> outputs = node->outputs().vec();
+    if (node->kind() == prim::If) {
+      foldBranches(node);
+    } else if (node->kind() == prim::Loop) {
+      foldBlock(node->blocks()[0]);
     } else if (onlyReadsContainers(node)) {
       rebuildContainers(node);
     }
     jit::Node* const next = node->next();
-    for (jit::Value* output : node->outputs()) foldValue(output, next);
+    for (jit::Value* output : outputs) foldValue(output, next);
     if (node->outputs().size() == 1) unpackNewList(node->output());
+  }
+
+  /// Also yields the members of containers one by one, so that their readers can do without them.
+  void foldBranches(jit::Node* node) {
+    const Members first = foldBlock(node->blocks()[0]);
+    const Members second = foldBlock(node->blocks()[1]);
+    for (size_t i = 0; i < first.size(); ++i) {
+      const Fact& merged = first[i].first;
+      if (first[i].second == nullptr || second[i].second == nullptr) continue;
+      node->blocks()[0]->registerOutput(first[i].second);
+      node->blocks()[1]->registerOutput(second[i].second);
+      builder_.offer(node->addOutput()->setType(plainType(merged)), merged);
+    }
+  }
+
+  void findMembers(const Fact& merged, const Fact& own, Members& members) {
+    if (const c10::TypePtr type = plainType(merged)) {
+      const bool isNew = merged.isTensor() ? merged.id() != own.id() : !(merged == own);
+      members.emplace_back(merged, isNew && own.is(merged.kind()) ? builder_.build(own, type) : nullptr);
+    }
+    const Facts items = membersOf(merged);
+    const Facts ownItems = membersOf(own);
+    for (size_t i = 0; i < items.size(); ++i) {
+      findMembers(items[i], ownItems.size() == items.size() ? ownItems[i] : Fact(), members);
+    }
   }
 
   /// Replaces `value` by an earlier or a simpler one, made before `position`.
@@ -277,6 +326,25 @@ Folded fold(const Analysis& analysis, Builder& builder, OperatorTable& operators
   Folder folder(analysis, builder, operators, forExport);
   folder.foldBlock(analysis.program.graph->block());
   return std::move(folder.result);
+}
+
+bool yieldChangedContainers(jit::Graph& graph) {
+  bool changed = false;
+  forEachNode(graph.block(), [&](jit::Node* branch) {
+    if (branch->kind() != prim::If) return;
+    const auto yield = [&](jit::Node* write) {
+      if (write->kind() != c10::aten::_set_item) return;
+      jit::Value* container = write->input(0);
+      const auto isLater = [&](const jit::Use& use) { return use.user->isDominatedBy(branch); };
+      if (std::ranges::none_of(container->uses(), isLater)) return;
+      jit::Value* result = branch->addOutput()->setType(container->type());
+      container->replaceAllUsesDominatedByNodeWith(branch, result);
+      for (jit::Block* side : branch->blocks()) side->registerOutput(container);
+      changed = true;
+    };
+    for (jit::Block* side : branch->blocks()) forEachNode(side, yield);
+  });
+  return changed;
 }
 
 }  // namespace shapeprop

@@ -1,7 +1,7 @@
 // Carries the facts of an `ExportGraph` through the exporter's conversion.
 
 #include "passes/source.h"
-#include "passes/specialize/specialize.h"
+#include "passes/specialize/export_graph.h"
 #include "passes/types.h"
 
 namespace shapeprop {

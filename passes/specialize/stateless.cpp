@@ -6,10 +6,10 @@
 namespace shapeprop {
 namespace {
 
-[[noreturn]] void refuse(const std::string& attribute, const Site& site) {
+[[noreturn]] void refuse(const std::string& attribute, const Site& site,
+                         std::string_view cure) {
   throw ModelError("the model writes to its attribute '" + attribute + "' (" + site.location() +
-                   "), so an ONNX file would be wrong from the second call; pass that state in "
-                   "as an argument, and return its new value");
+                   "), so an ONNX file would be wrong from the second call; " + std::string(cure));
 }
 
 /// A saved model has no source line for an attribute access, but has one for its neighbours.
@@ -75,11 +75,11 @@ bool dropUnreadAssignments(const Analysis& analysis, std::vector<std::string>& w
   return dropped;
 }
 
-void refuseAssignments(const Analysis& analysis) {
+void refuseAssignments(const Analysis& analysis, std::string_view cure) {
   const Heap& heap = analysis.map->heap();
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
     if (node->kind() != prim::SetAttr) return;
-    if (const auto attribute = attributeOf(node, analysis)) refuse(*attribute, siteNear(node));
+    if (const auto attribute = attributeOf(node, analysis)) refuse(*attribute, siteNear(node), cure);
   });
   // A list or a dict that the method changes is no longer known, so it is still being read.
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
@@ -88,14 +88,14 @@ void refuseAssignments(const Analysis& analysis) {
     const auto isWritten = [&](ObjectId id) { return heap.mayBeSameObject(id, fact.id()); };
     if ((fact.is(Fact::Kind::List) || fact.is(Fact::Kind::Dict)) &&
         std::ranges::any_of(heap.structureWrites(), isWritten)) {
-      refuse(*attribute, siteNear(node));
+      refuse(*attribute, siteNear(node), cure);
     }
   });
 }
 
 void refuseWrittenTensors(jit::Graph& graph,
                           const std::vector<std::pair<at::Tensor, Site>>& written,
-                          const WeightNames& names, std::vector<std::string>& warnings) {
+                          const WeightNames& names, std::string_view cure, std::vector<std::string>& warnings) {
   for (const auto& [tensor, site] : written) {
     const auto name = names.find(tensor.unsafeGetTensorImpl());
     // A trace holds a tensor that the model makes afresh, with `torch.tensor`, as a constant.
@@ -109,7 +109,7 @@ void refuseWrittenTensors(jit::Graph& graph,
       if (node->kind() == prim::Constant && node->hasAttribute(c10::attr::value) &&
           node->kindOf(c10::attr::value) == jit::AttributeKind::t &&
           node->t(c10::attr::value).is_alias_of(state)) {
-        refuse(name->second, where);
+        refuse(name->second, where, cure);
       }
     });
     warnDropped(name->second, warnings);

@@ -1,9 +1,21 @@
 #pragma once
 
 #include "passes/specialize/boundary.h"
+#include "passes/specialize/slots.h"
 
-/// An ONNX file keeps nothing between calls, so a model that does is refused.
+/// An ONNX file keeps nothing between calls, so state that is not lifted is removed or refused.
 namespace shapeprop {
+
+/// Makes local variables of the slots that every call is proved to leave as it found them, as
+/// `self.anchors = [a.to(x) for a in self.anchors]` does. Returns whether it found any.
+bool localizeUntouched(Program& program, const Request& request, Slots slots);
+
+/// Makes every call start from the slots' first values.
+void freeze(Program& program, const Slots& slots);
+
+/// Whether this is one of the attributes in which torchvision's detectors remember the strides of
+/// their feature maps. They are set on the first call, and meant to be the same for every image.
+bool isSetUpFromSizes(const Slot& slot);
 
 /// Gives the method a dict of its own in place of each attribute that only caches constants. Every
 /// call then does what the first would. Returns whether it found any.
@@ -14,11 +26,11 @@ bool localizeCaches(const Analysis& analysis);
 bool dropUnreadAssignments(const Analysis& analysis, std::vector<std::string>& warnings);
 
 /// Throws `ModelError`, naming the attribute, if the graph still assigns to a module.
-void refuseAssignments(const Analysis& analysis);
+void refuseAssignments(const Analysis& analysis, std::string_view cure);
 
 /// The same for a tensor that was written in place, if the results depend on its old value.
 void refuseWrittenTensors(jit::Graph& graph,
                           const std::vector<std::pair<at::Tensor, Site>>& written,
-                          const WeightNames& names, std::vector<std::string>& warnings);
+                          const WeightNames& names, std::string_view cure, std::vector<std::string>& warnings);
 
 }  // namespace shapeprop

@@ -10,6 +10,7 @@
 #include "passes/analysis.h"
 #include "passes/generalize.h"
 #include "passes/source.h"
+#include "passes/specialize/export_graph.h"
 #include "passes/specialize/specialize.h"
 #include "python/binding/errors.h"
 
@@ -95,8 +96,18 @@ void bindExport(py::module_& module) {
     return toModule(specialize(std::move(program), request));
   });
   module.def("site_of", [](jit::Node* node) { return siteOf(node).str(); });
+  using State = ExportOptions::State;
+  py::enum_<State>(module, "State")
+      .value("REFUSE", State::Refuse)
+      .value("LIFT", State::Lift)
+      .value("FREEZE", State::Freeze);
+  py::class_<ExportOptions>(module, "ExportOptions")
+      .def(py::init<State, bool, std::vector<std::string>>());
   py::class_<ExportGraph>(module, "ExportGraph")
-      .def(py::init<Program, Request, const ExportGraph::Weights&>())
+      .def(py::init<Program, Request, const ExportGraph::Weights&, const ExportOptions&>())
+      .def_readonly("first_state", &ExportGraph::firstState)
+      .def_readonly("frozen", &ExportGraph::frozen)
+      .def_readonly("is_quantized", &ExportGraph::isQuantized)
       .def_property_readonly("graph", &ExportGraph::graph)
       .def_property_readonly("original", &ExportGraph::original)
       .def_property_readonly("input_names",

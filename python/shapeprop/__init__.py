@@ -10,7 +10,7 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 from shapeprop.analysis import Analysis, Constraint, MissingRule, Value, analyze, propagate_shapes
 from shapeprop.annotation import annotate
 from shapeprop.errors import Error, ModelError, ShapeWarning, UsageError
-from shapeprop.exporting import Summary, enabled, export, export_specs
+from shapeprop.exporting import State, Summary, enabled, export, export_specs
 from shapeprop.generalization import free_sizes, generalize
 from shapeprop.rules import register_rule
 from shapeprop.signatures import signature
@@ -24,6 +24,7 @@ __all__ = [
     "MissingRule",
     "ModelError",
     "ShapeWarning",
+    "State",
     "Summary",
     "UsageError",
     "Value",

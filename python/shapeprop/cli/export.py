@@ -3,20 +3,18 @@
 import argparse
 from pathlib import Path
 
-import onnx
-
 from shapeprop.cli import options
+from shapeprop.cli.export_summary import describe
 from shapeprop.cli.generalize import add_traced_at, generalized
-from shapeprop.cli.terminal import say, section
+from shapeprop.cli.terminal import section
 from shapeprop.errors import ModelError, UsageError
-from shapeprop.exporting import Summary, export_specs
+from shapeprop.exporting import export_specs
 from shapeprop.jobs import program_of
 from shapeprop.loading import load
 from shapeprop.signatures import specs_or_signature
 from shapeprop.verification import read_example, verify
 
 _OPSETS = range(9, 21)
-_OFTEN_REFUSED = ("If", "Loop", "NonZero", "Sequence", "Optional")
 
 
 def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
@@ -40,6 +38,28 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
             help=f"names for the {side}s, in order",
         )
     parser.add_argument(
+        "--pick",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="OUTPUT[=NAME]",
+        help="keep only these outputs or groups of them, such as output.0=logits",
+    )
+    state = parser.add_mutually_exclusive_group()
+    state.add_argument(
+        "--lift-state",
+        action="store_true",
+        help="make an input and an output of each attribute that one call leaves for the next",
+    )
+    state.add_argument(
+        "--freeze-state",
+        action="store_true",
+        help="start every call from the saved values of such attributes",
+    )
+    parser.add_argument(
+        "--dequantize", action="store_true", help="compute quantized layers in float"
+    )
+    parser.add_argument(
         "--no-simplify",
         dest="simplify",
         action="store_false",
@@ -57,7 +77,9 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
         "--example", metavar="NPZ", help="input values to verify with, by input name"
     )
     group.add_argument(
-        "--rtol", type=_tolerance, default=1e-3, help="relative tolerance (default: 0.001)"
+        "--rtol",
+        type=_tolerance,
+        help="relative tolerance (default: 0.001; 0.02 for float16; 0.05 if quantized)",
     )
     group.add_argument(
         "--atol",
@@ -95,12 +117,16 @@ def run(args: argparse.Namespace) -> int:
         args.target,
         method=args.method,
         simplify=args.simplify,
+        lift_state=args.lift_state,
+        freeze_state=args.freeze_state,
+        dequantize=args.dequantize,
+        pick=_names(args.pick),
         opset_version=args.opset,
         input_names=_names(args.input_names),
         output_names=_names(args.output_names),
         **options.domain_of(args),
     )
-    _describe(args.target, summary)
+    describe(args.target, summary)
     if not (args.verify or example):
         return 0
     checked = verify(
@@ -122,45 +148,3 @@ def run(args: argparse.Namespace) -> int:
     if checked.status == "failed":
         raise ModelError(f"{args.target} does not match the model")
     return 0
-
-
-def _describe(path: str, summary: Summary) -> None:
-    count = sum(number for kind, number in summary.operators.items() if kind != "Constant")
-    say(f"Wrote {path}: {count} nodes")
-    if not Path(path).is_file():
-        return
-    graph = onnx.load(path, format="protobuf", load_external_data=False).graph
-    section("Inputs", ((port.name, _type(port.type)) for port in graph.input))
-    section("Outputs", ((port.name, _type(port.type)) for port in graph.output))
-    section("Constraints", ((str(c), c.source or c.op) for c in summary.analysis.constraints))
-    kept = {port.name for port in graph.input}
-    section(
-        "Inputs that no output needs, dropped",
-        ((name,) for name in summary.input_names if name not in kept),
-    )
-    section("Branches that never run, removed", ((place,) for place in summary.removed_branches))
-    risky = [
-        (kind, f"{number} nodes")
-        for kind, number in summary.operators.items()
-        if any(word in kind for word in _OFTEN_REFUSED)
-    ]
-    risky += [
-        (port.name, "an input of rank 0")
-        for port in graph.input
-        if not port.type.tensor_type.shape.dim
-    ]
-    section("Some deployment targets refuse", risky)
-
-
-def _type(kind: onnx.TypeProto) -> str:
-    if kind.HasField("sequence_type"):
-        return f"a sequence of {_type(kind.sequence_type.elem_type)}"
-    if kind.HasField("optional_type"):
-        return f"{_type(kind.optional_type.elem_type)} or None"
-    tensor = kind.tensor_type
-    dims = (
-        str(dim.dim_value) if dim.HasField("dim_value") else dim.dim_param or "?"
-        for dim in tensor.shape.dim
-    )
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name if tensor.elem_type else "?"
-    return f"{dtype}[{', '.join(dims) if tensor.HasField('shape') else '...'}]"

@@ -1,6 +1,6 @@
-"""ONNX export: the stock exporter's lowering, between shapeprop's passes."""
+"""Export to ONNX through PyTorch's TorchScript exporter, with proved shapes."""
 
 from shapeprop.exporting.api import enabled, export, export_specs
-from shapeprop.exporting.job import Summary
+from shapeprop.exporting.summary import State, Summary
 
-__all__ = ["Summary", "enabled", "export", "export_specs"]
+__all__ = ["State", "Summary", "enabled", "export", "export_specs"]

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from shapeprop.errors import ModelError, UsageError
-from shapeprop.exporting.job import Settings, Summary
+from shapeprop.exporting.settings import Pick, Settings
+from shapeprop.exporting.summary import Summary
 from shapeprop.jobs import Assumptions, Ranges, Specs, program_of
 from shapeprop.loading import load
 from shapeprop.signatures import specs_or_signature
@@ -34,9 +35,16 @@ def enabled(
     ranges: Ranges | None = None,
     assume: Assumptions = (),
     simplify: bool = True,
+    lift_state: bool = False,
+    freeze_state: bool = False,
+    dequantize: bool = False,
+    pick: Pick = (),
 ) -> Iterator[None]:
     """Make this thread's calls of `torch.onnx.export(..., dynamo=False)` go through shapeprop."""
-    with _hooked(Settings(method, ranges, assume, simplify)):
+    settings = Settings(
+        method, ranges, assume, simplify, None, lift_state, freeze_state, dequantize, pick
+    )
+    with _hooked(settings):
         yield
 
 
@@ -63,10 +71,17 @@ def export(
     ranges: Ranges | None = None,
     assume: Assumptions = (),
     simplify: bool = True,
+    lift_state: bool = False,
+    freeze_state: bool = False,
+    dequantize: bool = False,
+    pick: Pick = (),
     **options: Any,
 ) -> Summary:
     """`torch.onnx.export(model, args, f, dynamo=False, **options)`, with exact shapes."""
-    return _export(model, args, f, Settings(method, ranges, assume, simplify), options)
+    settings = Settings(
+        method, ranges, assume, simplify, None, lift_state, freeze_state, dequantize, pick
+    )
+    return _export(model, args, f, settings, options)
 
 
 def export_specs(
@@ -78,6 +93,10 @@ def export_specs(
     ranges: Ranges | None = None,
     assume: Assumptions = (),
     simplify: bool = True,
+    lift_state: bool = False,
+    freeze_state: bool = False,
+    dequantize: bool = False,
+    pick: Pick = (),
     **options: Any,
 ) -> Summary:
     """Export a TorchScript model for inputs such as "f32[B,3,H,W]". It needs no example.
@@ -87,4 +106,7 @@ def export_specs(
     if not isinstance(model, str | os.PathLike | torch.jit.ScriptModule | torch.jit.ScriptFunction):
         raise UsageError("a model that is not TorchScript needs example arguments: use export")
     inputs = inputs or specs_or_signature(program_of(model, method), model, (), method)
-    return _export(model, (), f, Settings(method, ranges, assume, simplify, inputs), options)
+    settings = Settings(
+        method, ranges, assume, simplify, inputs, lift_state, freeze_state, dequantize, pick
+    )
+    return _export(model, (), f, settings, options)

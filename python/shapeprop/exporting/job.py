@@ -1,6 +1,5 @@
 """One export: prepares the graph, and checks and writes what the exporter made of it."""
 
-import json
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,33 +13,9 @@ from shapeprop import _native
 from shapeprop.analysis import Analysis, warn_of_pinned_sizes
 from shapeprop.errors import ModelError, ShapeWarning, UsageError
 from shapeprop.exporting.arguments import DynamicAxes, SpecWriter, named_axes, script_specs
-from shapeprop.jobs import Assumptions, Ranges, Specs, program_of, request_of
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options that shapeprop adds to the exporter's."""
-
-    method: str = "forward"
-    ranges: Ranges | None = None
-    assume: Assumptions = ()
-    simplify: bool = True
-    #: Input specs, which take the place of example arguments and `dynamic_axes`.
-    inputs: Specs | None = None
-
-
-@dataclass(frozen=True)
-class Summary:
-    """What an export made."""
-
-    analysis: Analysis
-    #: One name for each tensor and number in the arguments, and in the results.
-    input_names: list[str]
-    output_names: list[str]
-    #: The number of nodes of each ONNX operator.
-    operators: dict[str, int]
-    #: The source lines of conditionals of which one side was proved never to run.
-    removed_branches: list[str]
+from shapeprop.exporting.settings import Settings
+from shapeprop.exporting.summary import State, Summary, metadata
+from shapeprop.jobs import Specs, program_of, request_of
 
 
 @dataclass
@@ -65,6 +40,10 @@ class Job:
 
     def prepare_trace(self, graph: torch.Graph, weights: dict[str, torch.Tensor]) -> None:
         """For the graph that the exporter traced, whose last inputs are the weights."""
+        if self.settings.lift_state or self.settings.freeze_state:
+            raise UsageError(
+                "state can only be lifted or frozen in a ScriptModule: script or trace it first"
+            )
         writer = SpecWriter(self.input_names, self.dynamic_axes)
         inputs = list(graph.inputs())
         specs = []
@@ -81,9 +60,10 @@ class Job:
     ) -> None:
         ranges = {**writer.ranges, **(self.settings.ranges or {})}
         request = request_of(specs, ranges, self.settings.assume)
-        self.prepared = _native.ExportGraph(program, request, weights)
+        self.prepared = _native.ExportGraph(program, request, weights, self.settings.native())
         _complete(self.input_names, self.prepared.input_names, "input", self.weight_names)
-        _complete(self.output_names, self.prepared.output_names, "output", [])
+        picked = list(map(self.settings.name_of_output, self.prepared.output_names))
+        _complete(self.output_names, picked, "output", [])
         everything = Counter(self.input_names + self.output_names)
         everything.update(set(self.weight_names) - set(self.input_names))
         if clashes := [name for name, count in everything.items() if count > 1]:
@@ -95,6 +75,11 @@ class Job:
             _warn(f"dynamic_axes names '{key}', which is neither an input nor an output")
         for warning in self.prepared.warnings:
             _warn(warning)
+        if self.prepared.frozen and not self.settings.freeze_state:
+            _warn(
+                f"the model sets {', '.join(map(repr, self.prepared.frozen))} from the sizes of "
+                "its first input; the export works them out on every call"
+            )
 
     @property
     def weight_names(self) -> list[str]:
@@ -105,8 +90,17 @@ class Job:
         """Annotate the converted model, and stop if it is provably not the same model."""
         analysis = Analysis(self.prepared.original)
         dim_names = {key: named_axes(key, axes) for key, axes in self._output_axes.items()}
+        inputs = self.input_names[: len(self.prepared.input_names)]
+        first = self.prepared.first_state
+        state = [
+            State.of(inputs[at], self.output_names[at], first[at]) for at in range(-len(first), 0)
+        ]
         done = self.prepared.finish(
-            converted, self.input_names, dim_names, _metadata(analysis), self.settings.simplify
+            converted,
+            self.input_names,
+            dim_names,
+            metadata(analysis, state),
+            self.settings.simplify,
         )
         if done["at_output"]:
             name, expected, found = done["inside"] or done["at_output"]
@@ -122,10 +116,17 @@ class Job:
         warn_of_pinned_sizes(analysis)
         for warning in done["warnings"]:
             _warn(warning)
-        inputs = self.input_names[: len(self.prepared.input_names)]
         branches = list(dict.fromkeys(filter(None, self.prepared.removed_branches)))
         return done["model"], Summary(
-            analysis, inputs, self.output_names, done["operators"], branches
+            analysis,
+            inputs,
+            self.output_names,
+            done["operators"],
+            branches,
+            sources=self.prepared.output_names,
+            state=state,
+            frozen=self.prepared.frozen,
+            quantized=self.prepared.is_quantized,
         )
 
 
@@ -141,25 +142,6 @@ def _complete(given: list[str], defaults: list[str], what: str, more: list[str])
         if not isinstance(name, str) or not name or name.isdigit():
             raise UsageError(f"{name!r} cannot name an {what}: it must be text, and not a number")
     given += defaults[len(given) :]
-
-
-def _metadata(analysis: Analysis) -> dict[str, str]:
-    """The domain and the constraints, which the file cannot check once the asserts are gone."""
-    report = analysis._summary
-    ranges = {
-        name: [symbol["min"], symbol["max"]]
-        for name, symbol in report["symbols"].items()
-        if symbol["input"]
-    }
-    entries = {
-        "format": report["format"],
-        "ranges": ranges,
-        "assumptions": report["assumptions"],
-        "constraints": [str(constraint) for constraint in analysis.constraints],
-    }
-    return {
-        f"shapeprop.{key}": json.dumps(value, ensure_ascii=False) for key, value in entries.items()
-    }
 
 
 @contextmanager

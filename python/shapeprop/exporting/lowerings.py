@@ -3,10 +3,13 @@
 Each takes the graph context, the prepared graph, the exporter's own lowering and the operands.
 """
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
+
+from shapeprop.errors import ModelError
 
 Lower = Callable[..., Any]
 
@@ -126,13 +129,56 @@ def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
     return results
 
 
+def _index(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
+    with warnings.catch_warnings():  # The graph has been rid of those negative indices.
+        warnings.filterwarnings("ignore", "Exporting aten::index operator of advanced indexing")
+        return lower(*operands)
+
+
+def _antialiased(mode: str) -> Lower:
+    def lowering(g: Any, _: Any, lower: Lower, image: Any, sizes: Any, *rest: Any) -> Any:
+        """With corners aligned, or with a scale factor, torch samples at other places."""
+        corners, *scales = list(g.original_node.inputs())[2:]
+        if (
+            g.opset < 18
+            or corners.toIValue() is not False
+            or not all(s.node().mustBeNone() for s in scales)
+        ):
+            return lower(image, sizes, *rest)
+        absent = g.op("prim::Constant").setType(torch.OptionalType.ofTensor())
+        return g.op(
+            "Resize",
+            image,
+            absent,
+            absent,
+            sizes,
+            axes_i=[2, 3],
+            mode_s=mode,
+            antialias_i=1,
+            cubic_coeff_a_f=-0.5,
+            exclude_outside_i=1,
+        )
+
+    return lowering
+
+
+def _integer_matmul(g: Any, _: Any, __: Lower, *operands: Any) -> Any:
+    if g.opset < 11:
+        raise ModelError("a dynamically quantized layer needs opset 11, or else --dequantize")
+    return g.op("MatMulInteger", *operands)
+
+
 LOWERINGS: dict[str, Callable[..., Any]] = {
     "aten::view": _reshape,
     "aten::reshape": _reshape,
     "aten::floordiv": _floor_divide,
     "aten::floor_divide": _floor_divide,
     "aten::layer_norm": _layer_norm,
+    "aten::index": _index,
+    "aten::_upsample_bilinear2d_aa": _antialiased("linear"),
+    "aten::_upsample_bicubic2d_aa": _antialiased("cubic"),
     "prim::Loop": _loop,
+    "shapeprop::integer_matmul": _integer_matmul,
     **dict.fromkeys(["prim::min", "aten::min", "aten::minimum"], _extremum("Less")),
     **dict.fromkeys(["prim::max", "aten::max", "aten::maximum"], _extremum("Greater")),
 }

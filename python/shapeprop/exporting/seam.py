@@ -16,9 +16,11 @@ from torch.onnx._internal.torchscript_exporter import _globals, jit_utils, regis
 
 from shapeprop import _native
 from shapeprop.errors import Error, ModelError
-from shapeprop.exporting.job import Job, Settings, Summary, in_mode
+from shapeprop.exporting.job import Job, in_mode
 from shapeprop.exporting.lowerings import LOWERINGS, conform
 from shapeprop.exporting.output import output_to
+from shapeprop.exporting.settings import Settings
+from shapeprop.exporting.summary import Summary
 
 _SCRIPT = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
 _MODES = {torch.onnx.TrainingMode.EVAL: False, torch.onnx.TrainingMode.TRAINING: True}

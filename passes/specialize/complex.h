@@ -1,0 +1,15 @@
+#pragma once
+
+#include "passes/specialize/decompose.h"
+#include "passes/specialize/templates.h"
+
+namespace shapeprop {
+
+/// Computes each complex tensor as two real ones, since ONNX has next to no operator for it. A
+/// complex result gets a last dim of 2, as `view_as_real` gives. Returns whether it found any.
+bool decomposeComplex(const Analysis& analysis, OperatorTable& operators);
+
+/// Each has the name of an operator, and takes two tensors for each of its complex operands.
+Templates& complexTemplates();
+
+}  // namespace shapeprop

@@ -1,0 +1,155 @@
+#include "passes/specialize/export_graph.h"
+
+#include "passes/liveness.h"
+#include "passes/source.h"
+#include "passes/specialize/boundary.h"
+#include "passes/specialize/complex.h"
+#include "passes/specialize/fold.h"
+#include "passes/specialize/functionalize.h"
+#include "passes/specialize/lift.h"
+#include "passes/specialize/pipeline.h"
+#include "passes/specialize/quantized.h"
+#include "passes/specialize/stateless.h"
+
+namespace shapeprop {
+namespace {
+
+using State = ExportOptions::State;
+
+/// The rewritten graph loses asserts and operators, but what they demanded still holds.
+void assumeConstraints(const Analysis& analysis, Domain& domain) {
+  for (const Constraint& constraint : analysis.map->constraints()) {
+    if (constraint.condition.allExprs(
+            [](Expr e) { return e.dependsOnlyOnInputs() && !e.hasSymbolicDivisor(); })) {
+      domain.assumptions.push_back(constraint.condition.str());
+    }
+  }
+}
+
+WeightNames bindWeights(jit::Graph& graph, const ExportGraph::Weights& weights) {
+  WeightNames names;
+  for (auto weight = weights.rbegin(); weight != weights.rend(); ++weight) {
+    const auto& [name, tensor] = *weight;
+    jit::Node* constant =
+        graph.prependNode(graph.create(prim::Constant))->t_(c10::attr::value, tensor);
+    graph.inputs().back()->replaceAllUsesWith(constant->output());
+    graph.eraseInput(graph.inputs().size() - 1);
+    names[tensor.unsafeGetTensorImpl()] = name;
+  }
+  return names;
+}
+
+void addWeightNames(const Analysis& analysis, WeightNames& names) {
+  for (ObjectId id = 0; id < analysis.map->heap().nextId(); ++id) {
+    const ModelState::Entry* entry = analysis.state.find(id);
+    if (entry == nullptr || entry->path.empty()) continue;
+    const c10::IValue& value = entry->value;
+    // A name that reads as a number is not a valid debug name.
+    const bool numeric = entry->path.find_first_not_of("0123456789") == std::string::npos;
+    names.try_emplace(value.isTensor() ? value.unsafeToTensorImpl() : value.internalToPointer(),
+                      numeric ? "weight." + entry->path : entry->path);
+  }
+}
+
+/// The members of `value` that become inputs of the file.
+void addLeaves(const c10::IValue& value, std::vector<c10::IValue>& leaves) {
+  if (value.isTensor() || value.isScalar()) leaves.push_back(value);
+  for (const c10::IValue& member : membersOf(value)) addLeaves(member, leaves);
+}
+
+std::string_view cureForState(const Program& program, State policy) {
+  if (program.self && policy == State::Refuse) {
+    return "use --lift-state (lift_state=True) to pass it in and out, or --freeze-state to start "
+           "every call afresh";
+  }
+  return "pass that state in as an argument, and return its new value";
+}
+
+}  // namespace
+
+std::vector<std::string> ExportGraph::settleState(Program& program, Request& request, State policy) {
+  const Request stateless = policy == State::Lift ? withoutStateSizes(request) : request;
+  const auto analyzeCopy = [&](const Request& asked) {
+    original_ = analyze({program.graph->copy(), program.self, program.schema}, asked);
+    return findSlots(*original_);
+  };
+  Slots slots = analyzeCopy(stateless);
+  if (localizeUntouched(program, stateless, slots)) slots = analyzeCopy(stateless);
+
+  Slots afresh = slots;
+  if (policy != State::Freeze) std::erase_if(afresh, std::not_fn(isSetUpFromSizes));
+  if (!afresh.empty()) {
+    for (const Slot& slot : afresh) frozen.push_back(slot.path);
+    freeze(program, afresh);
+    slots = analyzeCopy(stateless);
+  }
+
+  std::vector<std::string> results;
+  const size_t count = program.graph->outputs().size();
+  for (size_t i = 0; i < count; ++i) {
+    results.push_back(count == 1 ? "output" : "output." + std::to_string(i));
+  }
+  if (policy != State::Lift) return results;
+  for (const auto& [name, first] : slots.empty() ? std::vector<LiftedState>() : liftState(program, request, slots)) {
+    results.push_back(std::string(kNextPrefix) + name);
+    addLeaves(first, firstState);
+  }
+  analyzeCopy(request);
+  return results;
+}
+
+ExportGraph::ExportGraph(Program program, Request request, const Weights& weights,
+                         const ExportOptions& options) {
+  request.forExport = true;
+  WeightNames names = bindWeights(*program.graph, weights);
+  const size_t ownResults = program.graph->outputs().size();
+  const std::vector<std::string> results = settleState(program, request, options.state);
+  addWeightNames(*original_, names);
+  assumeConstraints(*original_, request.domain);
+  jit::Graph& graph = *program.graph;
+  const std::string_view cure = cureForState(program, options.state);
+
+  Pipeline pipeline(std::move(program), request);
+  OperatorTable& operators = pipeline.operators;
+  pipeline.fold();
+  removedBranches = pipeline.removedBranches;
+  pipeline.foldIf(localizeCaches(pipeline.analysis()));
+  while (pipeline.foldIf(dropUnreadAssignments(pipeline.analysis(), warnings))) continue;
+  refuseAssignments(pipeline.analysis(), cure);
+  pipeline.foldIf(yieldChangedContainers(graph));
+  pipeline.foldIf(decomposeStrided(pipeline.analysis(), operators));
+  const Functionalized functional = functionalize(pipeline.analysis(), operators);
+  warnings.insert(warnings.end(), functional.warnings.begin(), functional.warnings.end());
+  pipeline.foldIf(functional.changed);
+  isQuantized = hasQuantizedLayers(graph);
+  if (isQuantized) {
+    pipeline.foldIf(decomposeQuantized(pipeline.analysis(), operators, options.dequantize, names));
+  }
+  pipeline.foldIf(decomposeComplex(pipeline.analysis(), operators));
+  for (int round = 0; round < Pipeline::kMaxRounds; ++round) {
+    if (!pipeline.foldIf(decompose(pipeline.analysis(), operators))) break;
+  }
+  refuseWrittenTensors(graph, functional.writtenState, names, cure, warnings);
+
+  prepared_ = pipeline.take();
+  const SymbolMap::Guard guard(prepared_->map);
+  const size_t oldInputs = graph.inputs().size();
+  Builder builder(*prepared_, true);
+  inputs = flattenInputs(*prepared_, builder);
+  fold(*prepared_, builder, operators, true);
+  std::vector<std::string> pick = options.pick;
+  if (!pick.empty()) pick.insert(pick.end(), results.begin() + ownResults, results.end());
+  outputs = flattenOutputs(*prepared_, results, pick);
+  removeDeadCode(graph, operators);
+  for (size_t i = 0; i < oldInputs; ++i) {
+    if (graph.inputs()[0]->hasUses()) {
+      throw ModelError("cannot export " + siteOf(graph.inputs()[0]->uses().front().user).str() +
+                       ": it needs the module, or a default argument, as an object at run time");
+    }
+    graph.eraseInput(0);
+  }
+  nameSeeds();
+  parameters = liftWeights(*prepared_, names);
+}
+
+}  // namespace shapeprop

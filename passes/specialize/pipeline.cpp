@@ -1,0 +1,39 @@
+#include "passes/specialize/pipeline.h"
+
+#include "passes/liveness.h"
+#include "passes/specialize/fold.h"
+
+namespace shapeprop {
+
+const Analysis& Pipeline::analysis() {
+  if (!analysis_) {
+    removeDeadCode(*program_.graph, operators);
+    analysis_ = analyze(program_, request_);
+  }
+  return *analysis_;
+}
+
+Analysis Pipeline::take() {
+  analysis();
+  return *std::exchange(analysis_, std::nullopt);
+}
+
+void Pipeline::fold() {
+  for (int round = 0; round < kMaxRounds; ++round) {
+    Builder builder(analysis(), request_.forExport);
+    const Folded folded = shapeprop::fold(analysis(), builder, operators, request_.forExport);
+    std::ranges::copy(folded.removedBranches, std::back_inserter(removedBranches));
+    analysis_.reset();
+    if (!folded.unrolled) break;
+  }
+  removeDeadCode(*program_.graph, operators);
+}
+
+bool Pipeline::foldIf(bool changed) {
+  if (!changed) return false;
+  analysis_.reset();
+  fold();
+  return true;
+}
+
+}  // namespace shapeprop

@@ -1,0 +1,57 @@
+"""Audio front ends, and other code with complex tensors."""
+
+import pytest
+import torch
+from exported import exported, output_shapes, reloaded, script
+from torch import nn
+
+import shapeprop
+
+
+class LogMel(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("window", torch.hann_window(400))
+        self.register_buffer("filters", torch.rand(20, 201))
+
+    def forward(self, x):
+        spectrum = torch.stft(x, 400, 160, window=self.window, return_complex=True)
+        power = spectrum[..., :-1].abs() ** 2
+        return torch.clamp(self.filters @ power, min=1e-10).log10()
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("opset", [11, 18])
+def test_a_log_mel_front_end(traced, opset):
+    model = reloaded(torch.jit.trace(LogMel(), torch.randn(2, 900)) if traced else LogMel())
+    proto = exported(model, "f32[B,40*N]", opset=opset, rtol=1e-4)
+    assert output_shapes(proto) == [["B", 20, "N//4"]]
+
+
+STFT = "torch.stft(x, 16, 4, window=torch.hann_window(16), return_complex=True)"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        STFT,
+        "torch.stft(x[0], 15, None, 10, x[0, :10], False, return_complex=True).imag",
+        "torch.stft(x, 8, 3, 5, normalized=True, onesided=False, return_complex=False)",
+        f"torch.view_as_real({STFT}.transpose(1, 2).contiguous()).pow(2).sum(-1)",
+        f"torch.polar({STFT}.abs().sqrt(), {STFT}.angle())",
+        f"torch.istft({STFT} * 0.5, 16, 4, window=torch.hann_window(16))",
+        f"torch.istft({STFT}[0], 16, 4, 16, torch.hann_window(16), True, True, length=x.size(1))",
+        f"(torch.cat([{STFT}, {STFT}.conj() + 1], 1) / (x[:, :1, None] + 9j)).real",
+        "torch.fft.rfft(x).abs()",
+        "torch.fft.irfft(torch.fft.rfft(x, 10, 0, 'ortho') * 2j, 7, 0)",
+        "torch.fft.ifft(torch.fft.fft(x, norm='forward') * torch.exp(x * 1j), 9)",
+        "torch.view_as_complex(torch.stack([x, -x], -1)) * torch.complex(x[:1], x[:, :1]) - x",
+    ],
+)
+def test_complex_operators(source):
+    exported(script(source), "f32[B,N]", ranges={"N": (20, 999)}, rtol=1e-3, exact=False)
+
+
+def test_an_operator_with_no_real_form_is_named():
+    with pytest.raises(shapeprop.ModelError, match=r"aten::cumprod .* use torch.view_as_real"):
+        exported(script(f"{STFT}.cumprod(1).abs()"), "f32[B,N]")
