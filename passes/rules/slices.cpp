@@ -87,9 +87,11 @@ Dims scatterInto(const Call& call) {
 Dims sliceShape(const Call& call) { return sliceAxis(call).dims(); }
 Dims selectShape(const Call& call) { return selectIndex(call).dims(); }
 
+Dims stridedSizes(const Call& call) { return sizesOf(call, "size"); }
+
 Dims scatterStrided(const Call& call) {
   SymbolMap::instance().markIncomplete();
-  return scatterInto<[](const Call& c) { return sizesOf(c, "size"); }>(call);
+  return scatterInto<stridedSizes>(call);
 }
 
 /// Demands as many pieces as the caller unpacks, which settles a count that depends on sizes.
