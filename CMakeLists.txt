@@ -2,7 +2,9 @@ cmake_minimum_required(VERSION 3.24)
 project(shapeprop VERSION 0.1.0 LANGUAGES CXX)
 
 option(SHAPEPROP_PYTHON "Build the Python binding" ON)
-option(SHAPEPROP_TESTS "Define the 'tests' target" ${PROJECT_IS_TOP_LEVEL})
+option(SHAPEPROP_TESTS "Define the targets of the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SHAPEPROP_PRIVATE_ONNX "Compile a hidden ONNX from its Python package, not link libonnx" OFF)
+option(SHAPEPROP_FUZZ "Instrument the layers that the fuzzers run" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -17,11 +19,7 @@ add_compile_options(-Wall -Wextra -Wno-maybe-uninitialized -fno-semantic-interpo
 include_directories(${PROJECT_SOURCE_DIR})
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
-find_package(Python REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module)
-find_package(Libtorch REQUIRED)
-find_package(Protobuf CONFIG REQUIRED)
-find_package(ONNX CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
+include(Dependencies)
 
 # Each layer is an object library, so that it sees only the dependencies that it may use.
 function(shapeprop_layer name)
@@ -38,15 +36,20 @@ target_link_libraries(jit_passes PRIVATE Libtorch::torch nlohmann_json::nlohmann
 target_precompile_headers(jit_passes PRIVATE passes/jit.h)
 
 shapeprop_layer(onnx_side export/*.cpp export/rules/*.cpp export/simplify/*.cpp export/proto/*.cpp)
-target_link_libraries(onnx_side PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf
-                                        nlohmann_json::nlohmann_json)
+target_link_libraries(onnx_side PRIVATE ${onnx_libraries} nlohmann_json::nlohmann_json)
 
 # One library, so that every way in shares one SymbolMap. It links no Python.
 add_library(shapeprop SHARED)
 target_link_libraries(shapeprop PUBLIC Libtorch::torch PRIVATE jit_passes core aten_rules onnx_side)
-# A linker with a sysroot does not find our private dependencies through our own search path.
-target_link_options(shapeprop INTERFACE
-                    $<BUILD_INTERFACE:LINKER:-rpath-link,$<TARGET_FILE_DIR:ONNX::onnx>>)
+if(SHAPEPROP_PRIVATE_ONNX)
+  target_link_options(shapeprop PRIVATE LINKER:--no-undefined,--exclude-libs,ALL
+                      LINKER:--version-script,${PROJECT_SOURCE_DIR}/cmake/private_onnx.map)
+else()
+  # A linker with a sysroot does not find our private dependencies through our own search path.
+  target_link_options(shapeprop INTERFACE
+                      $<BUILD_INTERFACE:LINKER:-rpath-link,$<TARGET_FILE_DIR:ONNX::onnx>>)
+endif()
+include(Install)
 
 if(SHAPEPROP_PYTHON)
   add_subdirectory(python/binding)
@@ -55,8 +58,5 @@ endif()
 if(SHAPEPROP_TESTS)
   enable_testing()
   add_subdirectory(test EXCLUDE_FROM_ALL)
-endif()
-
-if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
 endif()

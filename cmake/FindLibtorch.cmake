@@ -1,20 +1,31 @@
-# Finds the libtorch of the torch that Python imports, whether from conda-forge or from PyPI.
+# Finds libtorch under Libtorch_ROOT, on CMAKE_PREFIX_PATH, or in the folder Libtorch_HINT.
 # Torch's own CMake package would demand a CUDA toolkit for PyPI's default wheel.
 #
 # Targets: Libtorch::torch, and Libtorch::python for code that binds to torch's Python types.
-execute_process(
-  COMMAND "${Python_EXECUTABLE}" -c
-          "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
-  OUTPUT_VARIABLE torch_package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-
-find_path(Libtorch_INCLUDE_DIR torch/library.h HINTS "${torch_package}/include")
+find_path(Libtorch_INCLUDE_DIR torch/library.h HINTS "${Libtorch_HINT}/include")
 foreach(name c10 torch_cpu torch_python)
-  find_library(Libtorch_${name} ${name} HINTS "${torch_package}/lib")
+  find_library(Libtorch_${name} ${name} HINTS "${Libtorch_HINT}/lib")
 endforeach()
 
+if(Libtorch_INCLUDE_DIR)
+  file(GLOB Libtorch_headers "${Libtorch_INCLUDE_DIR}/torch/headeronly/version.h"
+       "${Libtorch_INCLUDE_DIR}/torch/csrc/api/include/torch/version.h")
+  set(Libtorch_VERSION "")
+  foreach(header IN LISTS Libtorch_headers)
+    file(STRINGS "${header}" Libtorch_parts REGEX "^#define TORCH_VERSION_(MAJOR|MINOR|PATCH) ")
+    list(TRANSFORM Libtorch_parts REPLACE "[^0-9]" "")
+    list(APPEND Libtorch_VERSION ${Libtorch_parts})
+  endforeach()
+  list(JOIN Libtorch_VERSION . Libtorch_VERSION)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${Libtorch_headers})
+endif()
+
 include(FindPackageHandleStandardArgs)
-find_package_handle_standard_args(Libtorch REQUIRED_VARS Libtorch_torch_cpu Libtorch_c10
-                                                         Libtorch_INCLUDE_DIR)
+find_package_handle_standard_args(
+  Libtorch
+  REQUIRED_VARS Libtorch_torch_cpu Libtorch_c10 Libtorch_INCLUDE_DIR
+  VERSION_VAR Libtorch_VERSION
+  REASON_FAILURE_MESSAGE "${Libtorch_CURE}")
 
 if(Libtorch_FOUND AND NOT TARGET Libtorch::torch)
   add_library(Libtorch::torch INTERFACE IMPORTED)

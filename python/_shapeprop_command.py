@@ -7,8 +7,11 @@ import sys
 
 def main() -> int:
     handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
-    from shapeprop import cli
-
+    try:
+        from shapeprop import cli
+    except ImportError as error:
+        print(f"shapeprop: error: {error}", file=sys.stderr)
+        return 2
     signal.signal(signal.SIGINT, handler)
     return cli.main()
 

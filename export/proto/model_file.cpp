@@ -25,16 +25,22 @@ constexpr size_t kMaxMessageBytes = std::numeric_limits<int>::max();
   throw UsageError("this is not an ONNX model, or it is truncated, corrupt or nested too deeply");
 }
 
+CodedInputStream streamOf(std::string_view bytes) {
+  return CodedInputStream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                          static_cast<int>(bytes.size()));
+}
+
 void merge(google::protobuf::MessageLite& message, std::string_view bytes) {
-  if (!bytes.empty() && !message.MergeFromString(bytes)) failCorrupt();
+  if (bytes.empty()) return;
+  CodedInputStream input = streamOf(bytes);
+  if (!message.MergeFromCodedStream(&input) || !input.ConsumedEntireMessage()) failCorrupt();
 }
 
 /// Merges `bytes` into `message`, except the length-delimited fields that `take` returns true for.
 /// It is called with the field's number, its payload and the whole field.
 template <typename Take>
 void mergeExcept(google::protobuf::MessageLite& message, std::string_view bytes, const Take& take) {
-  CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
-                         static_cast<int>(bytes.size()));
+  CodedInputStream input = streamOf(bytes);
   const auto position = [&] { return static_cast<size_t>(input.CurrentPosition()); };
   size_t merged = 0;
   while (position() < bytes.size()) {

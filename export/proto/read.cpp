@@ -1,10 +1,9 @@
 // Resolves the names of a model's messages, and rejects a graph that is not well formed.
 
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 #include <format>
 #include <map>
+#include <memory_resource>
 
 #include "export/proto/messages.h"
 
@@ -38,7 +37,8 @@ struct Scope {
   /// Inside a function: the attributes of the call, then the function's defaults.
   const std::vector<Attribute>* arguments = nullptr;
   int depth = 0;
-  absl::flat_hash_map<std::string_view, ValueId> names;
+  std::pmr::monotonic_buffer_resource memory{};
+  std::pmr::unordered_map<std::string_view, ValueId> names{&memory};
 
   std::optional<ValueId> find(std::string_view name) const {
     const auto found = names.find(name);
@@ -107,7 +107,7 @@ class Reader {
   }
 
   Graph* readGraph(onnx::GraphProto& proto, const Scope& outer) {
-    Scope scope{&outer, outer.opsets, outer.arguments, outer.depth + 1, {}};
+    Scope scope{&outer, outer.opsets, outer.arguments, outer.depth + 1};
     scope.names.reserve(static_cast<size_t>(proto.node_size()) +
                         static_cast<size_t>(proto.initializer_size()));
     Graph& graph = beginGraph(scope);
@@ -160,7 +160,7 @@ class Reader {
       arguments.emplace_back().name = fallback.name();
       arguments.back().source = &fallback;
     }
-    Scope scope{nullptr, &function.opset_import(), &arguments, caller.depth + 1, {}};
+    Scope scope{nullptr, &function.opset_import(), &arguments, caller.depth + 1};
     Graph& graph = beginGraph(scope);
     for (size_t i = 0; const std::string& name : function.input()) {
       if (i < call.inputs.size() && call.inputs[i] != kAbsent) {
@@ -236,11 +236,13 @@ class Reader {
     attribute.integer = proto.i();
     attribute.real = proto.f();
     attribute.text = proto.has_t() ? proto.t().raw_data() : proto.s();
-    attribute.integers = proto.ints();
-    attribute.reals = proto.floats();
+    attribute.integers = {proto.ints().data(), static_cast<size_t>(proto.ints_size())};
+    attribute.reals = {proto.floats().data(), static_cast<size_t>(proto.floats_size())};
     attribute.textCount = static_cast<size_t>(proto.strings_size());
     noteExternal(proto.t());
     for (const onnx::TensorProto& tensor : proto.tensors()) noteExternal(tensor);
+    noteExternal(proto.sparse_tensor().values());
+    noteExternal(proto.sparse_tensor().indices());
     if (proto.has_t()) attribute.value = readTensor(proto.t(), true);
     if (proto.has_sparse_tensor()) attribute.value = readTensor(proto.sparse_tensor());
     if (proto.has_g()) attribute.graph = readGraph(*proto.mutable_g(), scope);

@@ -48,7 +48,7 @@ Facts inferFromSchema(const Model& model, const GraphNode& node, bool shapes) {
   if (schema == nullptr || !schema->has_type_and_shape_inference_function()) return results;
 
   onnx::NodeProto proto;
-  proto.set_op_type(node.op);
+  proto.set_op_type(std::string(node.op));
   std::deque<onnx::TypeProto> types;
   std::unordered_map<std::string, onnx::TypeProto*> typeOf;
   for (const ValueId input : node.inputs) {
@@ -63,7 +63,7 @@ Facts inferFromSchema(const Model& model, const GraphNode& node, bool shapes) {
   for (const Attribute& attribute : node.attributes) {
     if (attribute.graph != nullptr) return results;
     onnx::AttributeProto& copy = *proto.add_attribute() = *attribute.source;
-    copy.set_name(attribute.name);
+    copy.set_name(std::string(attribute.name));
   }
   try {
     schema->Verify(proto);

@@ -92,7 +92,7 @@ void writeDims(const std::vector<DeclaredDim>& dims, onnx::TensorShapeProto& sha
       written.set_dim_value(dim.size);
     } else if (!dim.name.empty()) {
       // The name may be a view of the very string that it would replace.
-      if (written.dim_param() != dim.name) written.set_dim_param(dim.name);
+      if (written.dim_param() != dim.name) written.set_dim_param(std::string(dim.name));
     } else {
       written.clear_value();
     }

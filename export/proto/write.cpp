@@ -17,7 +17,7 @@ void detachAll(RepeatedPtrField<Message>& list) {
 }
 
 void writeAttribute(const Attribute& attribute, AttributeProto& proto) {
-  proto.set_name(attribute.name);
+  proto.set_name(std::string(attribute.name));
   if (attribute.value.isTensor()) {
     proto.set_type(AttributeProto::TENSOR);
     writeTensor(attribute.value.tensor(), *proto.mutable_t());
@@ -67,18 +67,20 @@ class Writer {
     detachAll(*proto.mutable_initializer());
     for (const Initializer& initializer : graph.initializers) {
       if (initializer.source == nullptr) continue;
-      initializer.source->set_name(model_[initializer.value].name);
+      initializer.source->set_name(nameOf(initializer.value));
       proto.mutable_initializer()->UnsafeArenaAddAllocated(initializer.source);
     }
   }
 
  private:
+  std::string nameOf(ValueId id) const { return std::string(id == kAbsent ? "" : model_[id].name); }
+
   void writePorts(const ValueIds& ports, RepeatedPtrField<onnx::ValueInfoProto>& list) {
     for (int position = 0; const ValueId id : ports) {
       const Value& value = model_[id];
       onnx::ValueInfoProto& info = list[position++];
       isPort_[static_cast<size_t>(id)] = true;
-      info.set_name(value.name);
+      info.set_name(nameOf(id));
       if (value.declared) writeType(*value.declared, *info.mutable_type());
     }
   }
@@ -94,7 +96,7 @@ class Writer {
       info = *value.source;
       if (value.declared) writeType(*value.declared, *info.mutable_type());
     }
-    info.set_name(value.name);
+    info.set_name(nameOf(id));
   }
 
   /// A model has few distinct types, and the arena lets many messages point to one.
@@ -114,11 +116,11 @@ class Writer {
       graph.add_node();
     }
     onnx::NodeProto& proto = *graph.mutable_node()->rbegin();
-    if (proto.op_type() != node.op) proto.set_op_type(node.op);
+    if (proto.op_type() != node.op) proto.set_op_type(std::string(node.op));
     proto.clear_input();
     proto.clear_output();
-    for (const ValueId id : node.inputs) proto.add_input(id == kAbsent ? "" : model_[id].name);
-    for (const ValueId id : node.outputs) proto.add_output(id == kAbsent ? "" : model_[id].name);
+    for (const ValueId id : node.inputs) proto.add_input(nameOf(id));
+    for (const ValueId id : node.outputs) proto.add_output(nameOf(id));
     // Nodes that come from different subgraphs may share a name, which runtimes reject.
     if (!proto.name().empty() && !nodeNames_.insert(proto.name()).second) proto.clear_name();
     detachAll(*proto.mutable_attribute());

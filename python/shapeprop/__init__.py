@@ -7,6 +7,9 @@ import torch  # noqa: F401  The native modules link to its libraries.
 # In a checkout, the native modules lie in the build folder.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
+from shapeprop.installation import cmake_prefix_path, library_path
+
+# isort: split
 from shapeprop.analysis import Analysis, Constraint, MissingRule, Value, analyze, propagate_shapes
 from shapeprop.annotation import annotate
 from shapeprop.errors import Error, ModelError, ShapeWarning, UsageError
@@ -31,11 +34,13 @@ __all__ = [
     "Verification",
     "analyze",
     "annotate",
+    "cmake_prefix_path",
     "enabled",
     "export",
     "export_specs",
     "free_sizes",
     "generalize",
+    "library_path",
     "propagate_shapes",
     "register_rule",
     "signature",

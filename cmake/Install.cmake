@@ -1,0 +1,30 @@
+# The library, its headers and its CMake package. In a wheel the prefix is the Python package.
+
+include(CMakePackageConfigHelpers)
+set(package_folder lib/cmake/shapeprop)
+
+if(SKBUILD)
+  set(installed_torch "\${PACKAGE_PREFIX_DIR}/../torch")
+else()
+  cmake_path(GET Libtorch_INCLUDE_DIR PARENT_PATH installed_torch)
+  set_target_properties(shapeprop PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
+
+target_compile_features(shapeprop INTERFACE cxx_std_20)
+target_include_directories(shapeprop INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+install(TARGETS shapeprop EXPORT shapeprop-targets LIBRARY DESTINATION lib
+        INCLUDES DESTINATION include/shapeprop)
+install(DIRECTORY csrc passes export DESTINATION include/shapeprop FILES_MATCHING PATTERN *.h
+        PATTERN proto EXCLUDE)
+install(EXPORT shapeprop-targets NAMESPACE shapeprop:: DESTINATION ${package_folder})
+
+configure_package_config_file(cmake/shapeprop-config.cmake.in shapeprop-config.cmake
+                              INSTALL_DESTINATION ${package_folder})
+write_basic_package_version_file(shapeprop-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/shapeprop-config.cmake
+              ${PROJECT_BINARY_DIR}/shapeprop-config-version.cmake cmake/FindLibtorch.cmake
+        DESTINATION ${package_folder})
+
+# The build folder is a package too, for projects that use a checkout.
+export(EXPORT shapeprop-targets NAMESPACE shapeprop:: FILE shapeprop-targets.cmake)
+configure_file(cmake/FindLibtorch.cmake . COPYONLY)

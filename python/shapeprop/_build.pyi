@@ -1,0 +1,3 @@
+TORCH_VERSION: str
+LIBRARY: str
+CMAKE_PREFIX: str
