@@ -6,12 +6,15 @@
 #include <charconv>
 #include <variant>
 
+#include "csrc/expr/excerpt.h"
 #include "csrc/expr/pool.h"
 
 namespace shapeprop {
 namespace {
 
 constexpr int64_t kMaxExponent = 16;
+/// Joining conditions takes cubic time.
+constexpr int kMaxComparisons = 256;
 
 bool isDigit(char character) { return character >= '0' && character <= '9'; }
 
@@ -39,7 +42,7 @@ class Parser {
     try {
       Value value = disjunction();
       skipSpace();
-      if (at_ < text_.size()) fail("unexpected '" + std::string(text_.substr(at_)) + "'");
+      if (at_ < text_.size()) fail("unexpected " + excerpt(text_.substr(at_)));
       return value;
     } catch (const Overflow& error) {
       fail(error.what());
@@ -49,7 +52,7 @@ class Parser {
   }
 
   [[noreturn]] void fail(const std::string& reason) const {
-    throw UsageError("cannot read '" + std::string(text_) + "': " + reason);
+    throw UsageError("cannot read " + excerpt(text_) + ": " + reason);
   }
 
   void skipSpace() {
@@ -119,6 +122,9 @@ class Parser {
       const auto* found = std::ranges::find_if(
           kComparisons, [&](const auto& entry) { return accept(entry.first); });
       if (found == kComparisons.end()) return chain ? Value(*chain) : left;
+      if (++comparisons_ > kMaxComparisons) {
+        fail("it has over " + std::to_string(kMaxComparisons) + " comparisons");
+      }
       const Value right = sum();
       chain = chain.value_or(Cond()) && found->second(integer(left), integer(right));
       left = right;
@@ -218,6 +224,7 @@ class Parser {
   const NameResolver& resolve_;
   size_t at_ = 0;
   int depth_ = 0;
+  int comparisons_ = 0;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "csrc/expr/excerpt.h"
 #include "csrc/expr/parser.h"
 #include "csrc/shape/symbol_map.h"
 
@@ -50,9 +51,10 @@ Expr DimReader::anonymous() {
 }
 
 Expr DimReader::checkedSize(Expr dim, const std::string& text) const {
+  if (!dim.dependsOnlyOnInputs()) throw UsageError("the dim " + excerpt(text) + " is too large");
   const Cond valid = ge(dim, 0);
   if (valid.isFalse() || (dim.isSymbol() && !valid.isTrue())) {
-    throw UsageError("the dim '" + text + "' would be negative");
+    throw UsageError("the dim " + excerpt(text) + " would be negative");
   }
   SymbolMap::instance().assume(valid);
   return dim;
@@ -87,9 +89,11 @@ void DimReader::finish() const {
   for (const auto& [name, range] : domain_.ranges) known(name);
   for (const std::string& text : domain_.assumptions) {
     try {
-      SymbolMap::instance().assume(parseCond(text, known));
+      const Cond condition = parseCond(text, known);
+      if (!condition.allExprs(&Expr::dependsOnlyOnInputs)) throw UsageError("it is too large");
+      SymbolMap::instance().assume(condition);
     } catch (const UsageError& error) {
-      throw UsageError("in the assumption '" + text + "': " + error.what());
+      throw UsageError("in the assumption " + excerpt(text) + ": " + error.what());
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <format>
 #include <ranges>
 
+#include "csrc/expr/excerpt.h"
 #include "csrc/expr/parser.h"
 #include "csrc/shape/spec_syntax.h"
 #include "csrc/shape/symbol_map.h"
@@ -16,7 +17,6 @@ using Kind = Fact::Kind;
 using Form = Spec::Form;
 
 constexpr size_t kMaxRank = 64;
-constexpr size_t kMaxQuotedSpec = 200;
 /// Offsets and counts start at 0, unlike sizes.
 constexpr Range kIntegerRange{0, Pool::kDefaultRange.hi};
 
@@ -28,21 +28,24 @@ std::optional<Number> asNumber(const std::string& text) {
                                                                   : std::nullopt;
 }
 
-/// The dims of `1x3x224x224` or `Bx3xHxW`. A name that merely has an x in it is not split.
-std::optional<std::vector<Spec>> crossedDims(const std::string& text) {
+/// The dims of `1x3x224x224` or `Bx3xHxW`. A name that merely has an x in it is not split; nor,
+/// where it `mayBeName`, is one such as `box2`.
+std::optional<std::vector<Spec>> crossedDims(const std::string& text, bool mayBeName) {
   std::string spelled = text;
   for (size_t at = 0; (at = spelled.find("×", at)) != std::string::npos;)
     spelled.replace(at, 2, "x");
   std::erase(spelled, ' ');
-  const char separator = spelled.find(',') != std::string::npos ? ',' : 'x';
   std::vector<Spec> dims;
-  for (const auto part : std::views::split(spelled, separator)) {
+  for (const auto part : std::views::split(spelled, 'x')) {
     dims.push_back({Form::Bare, std::string(part.begin(), part.end()), {}});
   }
   const auto isNumber = [](const Spec& dim) { return asNumber<int64_t>(dim.text).has_value(); };
-  const bool plausible = dims.size() > 1 &&
+  const auto isSmallLetter = [](char letter) { return letter >= 'a' && letter <= 'z'; };
+  const bool isName =
+      mayBeName && dims.size() == 2 && std::ranges::any_of(dims[0].text, isSmallLetter);
+  const bool plausible = dims.size() > 1 && !isName &&
                          std::ranges::none_of(dims, &std::string::empty, &Spec::text) &&
-                         (separator == ',' || std::ranges::any_of(dims, isNumber));
+                         std::ranges::any_of(dims, isNumber);
   return plausible ? std::optional(dims) : std::nullopt;
 }
 
@@ -86,9 +89,7 @@ class SpecReader {
         return dict(spec, type, name);
       case Kind::Int:
         if (word(spec, name, "an int") == "int") return dims_.symbol(name, kIntegerRange);
-        return parseExpr(spec.text, [&](const std::string& symbol) {
-          return dims_.symbol(symbol, Pool::kDefaultRange);
-        });
+        return integer(spec.text);
       case Kind::Float:
         if (word(spec, name, "a float") == "float") return Real();
         if (const auto value = asNumber<double>(spec.text)) return Real(*value);
@@ -106,6 +107,13 @@ class SpecReader {
   static const std::string& word(const Spec& spec, const std::string& name, const char* type) {
     if (spec.form != Form::Bare) throw UsageError("'" + name + "' is " + type);
     return spec.text;
+  }
+
+  Expr integer(const std::string& text) {
+    const Expr value = parseExpr(
+        text, [&](const std::string& symbol) { return dims_.symbol(symbol, Pool::kDefaultRange); });
+    if (!value.dependsOnlyOnInputs()) throw UsageError("the expression is too large");
+    return value;
   }
 
   Fact boolean(const std::string& text, const std::string& name) {
@@ -127,10 +135,10 @@ class SpecReader {
   TensorFact tensor(const Spec& spec) {
     std::optional<std::vector<Spec>> dims;
     std::optional<DType> dtype = DType::Float32;
-    if (spec.form == Form::Bare) dims = crossedDims(spec.text);
+    if (spec.form == Form::Bare) dims = crossedDims(spec.text, false);
     if (spec.form == Form::Group) {
       const bool single = spec.items.size() == 1 && spec.items[0].form == Form::Bare;
-      dims = (single ? crossedDims(spec.items[0].text) : std::nullopt).value_or(spec.items);
+      dims = (single ? crossedDims(spec.items[0].text, true) : std::nullopt).value_or(spec.items);
       if (!spec.text.empty()) dtype = parseDType(spec.text);
     }
     if (!dims) throw UsageError("expected a tensor, such as f32[B,3,H,W]");
@@ -184,9 +192,7 @@ class SpecReader {
 template <typename Step>
 auto explaining(const std::string& text, const Step& step) {
   const auto explained = [&](const std::exception& error) {
-    const std::string shown =
-        text.size() > kMaxQuotedSpec ? text.substr(0, kMaxQuotedSpec) + "..." : text;
-    return UsageError("bad input spec '" + shown + "': " + error.what());
+    return UsageError("bad input spec " + excerpt(text) + ": " + error.what());
   };
   try {
     return step();

@@ -94,8 +94,13 @@ NamedSpec parseSpec(std::string_view text) {
     throw UsageError(std::format("it is longer than {} bytes", kMaxTextLength));
   }
   const auto parts = split(text, ":=");
-  if (parts.size() > 2) throw UsageError("expected NAME:SPEC or NAME=VALUE");
-  return {std::string(parts.size() == 2 ? parts.front() : ""), parseValue(parts.back())};
+  const std::string_view value = parts.back();
+  // A name may hold a separator itself, as `input:0` and `onnx::Conv_0` do.
+  std::string_view name = trimmed(text.substr(0, static_cast<size_t>(value.data() - text.data())));
+  if (!name.empty()) name = trimmed(name.substr(0, name.size() - 1));
+  const bool lacksBrackets = split(value, ",").size() > 1;
+  return {std::string(name),
+          parseValue(lacksBrackets ? "(" + std::string(value) + ")" : std::string(value))};
 }
 
 }  // namespace shapeprop

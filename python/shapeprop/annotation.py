@@ -13,13 +13,9 @@ from google.protobuf.message import EncodeError
 
 from shapeprop import _onnx_native
 from shapeprop.errors import ShapeWarning, UsageError
-from shapeprop.files import StrPath, replacing
+from shapeprop.file_kinds import Kind, kind_of, opened
+from shapeprop.files import StrPath, replacing, resolved
 from shapeprop.jobs import Assumptions, Ranges, Specs, encoded_request
-
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive, such as a PyTorch file: export it to ONNX first",
-    b"version https://git-lfs": "a Git LFS pointer: run 'git lfs pull' to get the model",
-}
 
 
 def annotate(
@@ -65,12 +61,12 @@ def annotate_file(
     External data is not read, unless the target lies in another folder and needs a copy of it.
     """
     request = encoded_request(inputs, ranges, assume)
-    with _mapped(Path(source)) as serialized:
+    with _mapped(source) as serialized:
         result = _onnx_native.annotate(serialized, *request, simplify)
     _warn(result)
-    origin, destination = Path(source).parent.resolve(), Path(target).parent.resolve()
+    origin, destination = resolved(Path(source).parent), resolved(Path(target).parent)
     locations = map(os.fsdecode, result.external_files())
-    copies = [_plan_copy(name, origin, destination, Path(target).resolve()) for name in locations]
+    copies = [_plan_copy(name, origin, destination, resolved(target)) for name in locations]
     with replacing(target) as temporary:
         temporary.write_bytes(result)
         for data, copy in filter(None, copies):
@@ -84,20 +80,13 @@ def operators_with_rules() -> list[str]:
     return list(_onnx_native.operators_with_rules())
 
 
-def _mapped(path: Path) -> mmap.mmap:
-    try:
-        if path.exists() and not path.is_file():
-            raise UsageError(f"{path} is not a file")
-        with path.open("rb") as file:
-            start = file.read(32)
-            if not start:
-                raise UsageError(f"{path} is empty")
-            for magic, what in _OTHER_FORMATS.items():
-                if start.startswith(magic):
-                    raise UsageError(f"{path} is {what}")
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
+def _mapped(path: StrPath) -> mmap.mmap:
+    with opened(path) as file:
+        if (kind := kind_of(file)) is not Kind.OTHER:
+            raise UsageError(f"{path} is no ONNX file, but {kind.value}")
+        if file.tell() == 0:
+            raise UsageError(f"{path} is empty")
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _plan_copy(
@@ -106,7 +95,7 @@ def _plan_copy(
     """The file of external data and the copy that the target needs, unless that is in place."""
     if "\0" in location:
         raise UsageError(f"the external data {location!r} has no valid name")
-    data, copy = (origin / location).resolve(), (destination / location).resolve()
+    data, copy = resolved(origin / location), resolved(destination / location)
     if copy == target:
         raise UsageError(f"cannot write {target}: the model keeps its weights under that name")
     if origin == destination:

@@ -12,10 +12,15 @@ from shapeprop.errors import UsageError
 StrPath = str | os.PathLike[str]
 
 
+def resolved(path: StrPath) -> Path:
+    """`Path.resolve`, without its `RuntimeError` for a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
     """Yield a temporary path beside `path`, which takes its place if the block succeeds."""
-    target = Path(path).resolve()
+    target = resolved(path)
     if target.is_dir():
         raise UsageError(f"cannot write {path}: it is a folder")
     if target.exists() and not target.is_file():  # A device or a pipe must not be replaced.
@@ -25,6 +30,9 @@ def replacing(path: StrPath) -> Iterator[Path]:
     try:
         temporary.touch(exist_ok=False)
         yield temporary
+        # Some file systems report a full disk only now.
+        with temporary.open("rb") as written:
+            os.fsync(written.fileno())
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)

@@ -1,26 +1,29 @@
-"""Opening TorchScript files, and saying what a file is when it is not one."""
+"""Loading TorchScript files."""
 
 import importlib.util
-import io
+import os
 import re
-import zipfile
 from pathlib import Path
+from typing import BinaryIO
 
 import torch
 
 from shapeprop.errors import UsageError
+from shapeprop.file_kinds import Kind, kind_of, opened, unzipped
 from shapeprop.files import StrPath
 
-_RESAVE = "build the model, and save it with torch.jit.script(model).save(PATH) or torch.jit.trace"
+_ALWAYS_UNPACKED_BYTES = 1 << 28
+_MAX_UNPACKED_RATIO = 100
 
 
 def load(path: StrPath) -> torch.jit.ScriptModule:
     """Load a TorchScript file onto the CPU. Loading can run code that is in the file."""
-    try:
-        with open(path, "rb") as file:
-            _check_kind(file, path)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    with opened(path) as file:
+        if (kind := kind_of(file)) is not Kind.TORCHSCRIPT:
+            is_onnx = kind is Kind.OTHER and Path(path).suffix == ".onnx"
+            hint = "; for an ONNX file, use annotate" if is_onnx else ""
+            raise UsageError(f"{path} is {kind.value}{hint}")
+        _check_archive(file)
     try:
         return _load(path)
     except (RuntimeError, ValueError, IndexError, MemoryError, torch.jit.Error) as error:
@@ -47,29 +50,14 @@ def _load(path: StrPath) -> torch.jit.ScriptModule:
     return attempt()
 
 
-def _check_kind(file: io.BufferedReader, path: StrPath) -> None:
-    start = file.read(64)
-    if start.startswith(b"version https://git-lfs"):
-        raise UsageError(f"{path} is a Git LFS pointer, not the model: run 'git lfs pull'")
-    if start.startswith(b"\x80"):
-        raise UsageError(f"{path} is a pickle from torch.save, not TorchScript: {_RESAVE}")
-    if not start.startswith(b"PK"):
-        hint = "; for an ONNX file, use annotate" if Path(path).suffix == ".onnx" else ""
-        raise UsageError(f"{path} is not a TorchScript file{hint}")
-    try:
-        with zipfile.ZipFile(file) as archive:
-            members = {name.partition("/")[2]: name for name in archive.namelist()}
-            if "constants.pkl" in members:
-                return
-            pickled = archive.read(members["data.pkl"]) if "data.pkl" in members else None
-    except (zipfile.BadZipFile, UnicodeDecodeError, NotImplementedError) as error:
-        raise UsageError(f"{path} is truncated or corrupt: {error}") from error
-    if "archive_format" in members or "serialized_exported_program.json" in members:
-        raise UsageError(
-            f"{path} is a torch.export archive (.pt2), not TorchScript: export it with "
-            "torch.onnx.export(torch.export.load(PATH)), then use annotate"
-        )
-    if pickled is None:
-        raise UsageError(f"{path} is a zip archive, but not a TorchScript file")
-    kind = "pickled module" if b"_modules" in pickled else "state_dict or checkpoint"
-    raise UsageError(f"{path} is a {kind} from torch.save, not TorchScript: {_RESAVE}")
+def _check_archive(file: BinaryIO) -> None:
+    """torch skips the checksums, and would crash on a damaged file or load another model."""
+    with unzipped(file) as archive:
+        members = archive.infolist()
+        limit = max(_ALWAYS_UNPACKED_BYTES, _MAX_UNPACKED_RATIO * os.fstat(file.fileno()).st_size)
+        if (size := sum(member.file_size for member in members)) > limit:
+            raise UsageError(f"{file.name} is corrupt, or too large: it unpacks to {size:,} bytes")
+        for member in members:
+            with archive.open(member) as data:
+                while data.read(1 << 20):
+                    pass

@@ -1,0 +1,81 @@
+"""Opening a model file, and saying what it is when it is not what a job takes."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from shapeprop.errors import UsageError
+from shapeprop.files import StrPath
+
+_RESAVE = "build the model, and save it with torch.jit.script(model).save(PATH) or torch.jit.trace"
+_PICKLE_BYTES_SEARCHED = 1 << 16
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError)
+
+
+class Kind(Enum):
+    """Each value completes "PATH is", and says what to do next."""
+
+    TORCHSCRIPT = "a TorchScript file: make an ONNX file of it with 'shapeprop export'"
+    STATE_DICT = f"a state_dict or checkpoint from torch.save, not TorchScript: {_RESAVE}"
+    MODULE = f"a pickled module from torch.save, not TorchScript: {_RESAVE}"
+    PICKLE = f"a pickle from torch.save, not TorchScript: {_RESAVE}"
+    SAFETENSORS = f"a safetensors file, which holds weights only: {_RESAVE}"
+    PT2 = (
+        "a torch.export archive (.pt2), not TorchScript: export it with "
+        "torch.onnx.export(torch.export.load(PATH)), then use annotate"
+    )
+    ZIP = "a zip archive, but not a TorchScript file"
+    LFS_POINTER = "a Git LFS pointer, not the model: run 'git lfs pull'"
+    OTHER = "not a TorchScript file"
+    """ONNX has no signature, so its files are among these."""
+
+
+@contextmanager
+def opened(path: StrPath) -> Iterator[BinaryIO]:
+    try:
+        # Opening a pipe would wait for ever.
+        if Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir()):
+            raise UsageError(f"{path} is not a file")
+        with open(path, "rb") as file:
+            yield file
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def unzipped(file: BinaryIO) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            yield archive
+    except UsageError:
+        raise
+    except _ZIP_ERRORS as error:
+        raise UsageError(f"{file.name} is a truncated or corrupt zip archive: {error}") from error
+
+
+def kind_of(file: BinaryIO) -> Kind:
+    start = file.read(64)
+    if start.startswith(b"version https://git-lfs"):
+        return Kind.LFS_POINTER
+    if start.startswith(b"\x80"):
+        return Kind.PICKLE
+    if start[4:10] == b'\0\0\0\0{"':
+        return Kind.SAFETENSORS
+    if not start.startswith(b"PK"):
+        return Kind.OTHER
+    with unzipped(file) as archive:
+        members = {name.partition("/")[2]: name for name in archive.namelist()}
+        if "constants.pkl" in members:
+            return Kind.TORCHSCRIPT
+        names = {PurePosixPath(name).name for name in archive.namelist()}
+        if names & {"archive_format", "serialized_exported_program.json"}:
+            return Kind.PT2
+        if "data.pkl" not in members:
+            return Kind.ZIP
+        with archive.open(members["data.pkl"]) as pickled:
+            is_module = b"_modules" in pickled.read(_PICKLE_BYTES_SEARCHED)
+        return Kind.MODULE if is_module else Kind.STATE_DICT
