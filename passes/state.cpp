@@ -1,5 +1,7 @@
 #include "passes/state.h"
 
+#include <span>
+
 #include "csrc/shape/kernels/axes.h"
 #include "passes/types.h"
 
@@ -47,7 +49,8 @@ Layout layoutOf(const at::Tensor& tensor) {
 Volatility::Kept keptOf(const Fact& fact) {
   Volatility::Kept kept;
   if (fact.isTensor()) kept.dtype = fact.tensor().dtype;
-  for (const Fact& item : fact.hasItems() ? fact.items() : Facts()) kept.items.push_back(keptOf(item));
+  for (const Fact& item : fact.hasItems() ? fact.items() : Facts())
+    kept.items.push_back(keptOf(item));
   if (fact.isTensor() && fact.tensor().shape) {
     kept.shape.emplace();
     for (const Expr dim : fact.tensor().dims()) kept.shape->push_back(dim.constant());
@@ -69,9 +72,11 @@ void narrow(Volatility::Kept& kept, const Volatility::Kept& other) {
 }
 
 /// A call that fails may leave an object in any form that it passes through.
-void forgetChanging(Volatility::Kept& kept, const Fact& value, const std::function<bool(ObjectId)>& mayChange) {
+void forgetChanging(Volatility::Kept& kept, const Fact& value,
+                    const std::function<bool(ObjectId)>& mayChange) {
   if (value.id() != 0 && mayChange(value.id())) kept = {kept.dtype, std::nullopt, {}};
-  for (size_t i = 0; i < kept.items.size(); ++i) forgetChanging(kept.items[i], value.items()[i], mayChange);
+  for (size_t i = 0; i < kept.items.size(); ++i)
+    forgetChanging(kept.items[i], value.items()[i], mayChange);
 }
 
 /// What an earlier call may have left in an attribute. It may be an alias of anything.
@@ -125,9 +130,11 @@ Volatility::Kept ModelState::keptOfSaved(const c10::IValue& value) const {
     return keptOf(importTensor(value.toTensor()));
   }
   Volatility::Kept kept;
-  const bool isSteadyList = value.isList() && !volatility_.structure.contains(value.internalToPointer());
+  const bool isSteadyList =
+      value.isList() && !volatility_.structure.contains(value.internalToPointer());
   if (!isSteadyList && !value.isTuple()) return kept;
-  for (const c10::IValue& item : isSteadyList ? value.toListRef() : value.toTupleRef().elements().asArrayRef()) {
+  for (const c10::IValue& item :
+       isSteadyList ? value.toListRef() : value.toTupleRef().elements().asArrayRef()) {
     kept.items.push_back(keptOfSaved(item));
   }
   return kept;
@@ -228,7 +235,7 @@ const ModelState::Entry* ModelState::find(ObjectId id) const {
 }
 
 void ModelState::noteAssignment(ObjectId object, const std::string& name, const Fact& value) {
-  assignments_.push_back({object, name, value, keptOf(value)});
+  assignments_.push_back({object, name, value, keptOf(value), heap().structureWrites().size()});
 }
 
 Volatility ModelState::volatilityAfterWalk() const {
@@ -242,11 +249,13 @@ Volatility ModelState::volatilityAfterWalk() const {
       byAliasClass[heap().aliasClass(id)].insert(id);
     }
   }
+  const auto mayChange = [&](ObjectId written, ObjectId id) {
+    return heap().mayBeSameObject(written, id) &&
+           (written == Heap::kEscaped || heap().cell(written).is(heap().cell(id).kind()));
+  };
   const auto mayBeReshaped = [&](ObjectId id) {
-    return std::ranges::any_of(byAliasClass[heap().aliasClass(id)], [&](ObjectId written) {
-      return heap().mayBeSameObject(written, id) &&
-             (written == Heap::kEscaped || heap().cell(written).is(heap().cell(id).kind()));
-    });
+    return std::ranges::any_of(byAliasClass[heap().aliasClass(id)],
+                               [&](ObjectId written) { return mayChange(written, id); });
   };
   for (const auto& [id, entry] : entries_) {
     const c10::IValue& value = entry.value;
@@ -254,7 +263,7 @@ Volatility ModelState::volatilityAfterWalk() const {
     if (value.isTensor() && storages.contains(heap().aliasClass(id))) found.contents.insert(key);
     if (mayBeReshaped(id)) found.structure.insert(key);
   }
-  for (const auto& [id, name, value, kept] : assignments_) {
+  for (const auto& [id, name, value, kept, earlierWrites] : assignments_) {
     const Entry* entry = find(id);
     if (entry == nullptr) continue;
     const Volatility::Kept saved = keptOfSaved(entry->value.toObjectRef().getAttr(name));
@@ -262,7 +271,13 @@ Volatility ModelState::volatilityAfterWalk() const {
     Volatility::Kept& always = found.attributes.try_emplace(key, saved).first->second;
     narrow(always, saved);
     narrow(always, kept);
-    forgetChanging(always, value, mayBeReshaped);
+    // The appends that built a list do not count.
+    const auto later = std::span(heap().structureWrites()).subspan(earlierWrites);
+    forgetChanging(always, value, [&](ObjectId part) {
+      const auto reaches = [&](ObjectId written) { return mayChange(written, part); };
+      return heap().cell(part).isTensor() ? mayBeReshaped(part)
+                                          : std::ranges::any_of(later, reaches);
+    });
   }
   return found;
 }

@@ -56,6 +56,8 @@ class ModelState {
     Fact value;
     /// Taken at once, since what is assumed later does not hold for a call that fails.
     Volatility::Kept kept;
+    /// How many of the heap's structure writes came before it.
+    size_t earlierWrites;
   };
 
   Fact importObject(const c10::IValue& value, const std::string& path);

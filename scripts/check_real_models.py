@@ -43,11 +43,24 @@ class Case:
     last_shape: list[int | str] | None = None
 
 
+def causal(ids: Tensor, mask: Tensor) -> Tensor:
+    """transformers would build this with vmap, which torch.jit.trace cannot follow."""
+    keys = torch.arange(mask.size(1))
+    queries = torch.arange(mask.size(1) - ids.size(1), mask.size(1))
+    seen = (keys <= queries[:, None]) & mask.bool()[:, None, None]
+    return torch.where(seen, 0.0, torch.finfo().min)
+
+
+def transcribe(model: Any, audio: Tensor, ids: Tensor) -> tuple[Tensor, ...]:
+    mask = causal(ids, torch.ones_like(ids))
+    return (model(audio, None, ids, mask, use_cache=False).logits,)
+
+
 def with_cache(model: Any, ids: Tensor, mask: Tensor, *past: Tensor) -> tuple[Tensor, ...]:
     cache = transformers.DynamicCache.from_legacy_cache(
         tuple(zip(past[::2], past[1::2], strict=True))
     )
-    result = model(ids, attention_mask=mask, past_key_values=cache, use_cache=True)
+    result = model(ids, attention_mask=causal(ids, mask), past_key_values=cache, use_cache=True)
     return result.logits, *(
         part for layer in result.past_key_values.to_legacy_cache() for part in layer
     )
@@ -88,7 +101,7 @@ CASES = {
     ),
     "openai/whisper-tiny": Case(
         transformers.AutoModelForSpeechSeq2Seq,
-        lambda model, audio, ids: (model(audio, decoder_input_ids=ids, use_cache=False).logits,),
+        transcribe,
         ["audio:f32[B,80,3000]", "ids:i64[B,T]"],
         [{"B": 2, "T": 5}, {"B": 1, "T": 1}, {"B": 1, "T": 33}, {"B": 3, "T": 2}],
         last_shape=["B", "T", 51865],

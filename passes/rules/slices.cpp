@@ -124,6 +124,10 @@ Fact pieces(const Call& call, int64_t axis, const ListFact& lengths) {
 
 Fact splitBySizes(const Call& call) {
   const int64_t axis = call.constant("dim");
+  if (!call.tensor(0).shape) {
+    SymbolMap::instance().markIncomplete();
+    return Fact::list(Facts(call[1].items().size(), TensorFact(selfType(call), std::nullopt)));
+  }
   const Expr size = call.tensor(0).dim(axis);
   if (!call[1].asList().length.constant()) {
     SymbolMap::instance().markIncomplete();

@@ -36,6 +36,18 @@ Values flatten(const Rewrite& rewrite) {
              : asReshape(rewrite);
 }
 
+/// ONNX's functions of real numbers take no integers.
+Values onFloats(const Rewrite& rewrite) {
+  const DType operand = rewrite.call.tensor(0).dtype;
+  const DType result = rewrite.result().tensor().dtype;
+  if (!(isInteger(operand) || operand == DType::Bool) || !isFloating(result)) return {};
+  jit::Graph& graph = rewrite.graph();
+  Values arguments = rewrite.node->inputs().vec();
+  const c10::IValue dtype(static_cast<at::ScalarType>(result));
+  arguments[0] = graph.insert(c10::aten::to, {arguments[0], dtype, false, false});
+  return {graph.insertNode(graph.create(rewrite.node->kind(), arguments))->output()};
+}
+
 /// The exporter tests a dynamic dim at run time, with an `If`.
 Values squeeze(const Rewrite& rewrite) {
   const int64_t dropped = rewrite.call.tensor(0).rank() - rewrite.result().tensor().rank();
@@ -88,7 +100,8 @@ Values indexPut(const Rewrite& rewrite) {
 Values wrapIndices(const Rewrite& rewrite) {
   jit::Node* list = rewrite.node->input(1)->node();
   const Facts& indices = rewrite.call["indices"].items();
-  if (list->kind() != prim::ListConstruct || std::ranges::count_if(indices, &Fact::isTensor) < 2) return {};
+  if (list->kind() != prim::ListConstruct || std::ranges::count_if(indices, &Fact::isTensor) < 2)
+    return {};
   jit::Graph& graph = rewrite.graph();
   Values wrapped = list->inputs().vec();
   const auto isWrapped = [&](const jit::Value* index) {
@@ -105,11 +118,13 @@ Values wrapIndices(const Rewrite& rewrite) {
       axis += tensor.rank() - 1;
     } else if (!(tensor.extremes && ge(tensor.extremes->least, 0).isTrue()) &&
                !isWrapped(wrapped[i])) {
-      wrapped[i] = insertTemplate(graph, "wrapped", {rewrite.node->input(0), graph.insertConstant(axis), wrapped[i]})[0];
+      wrapped[i] = insertTemplate(
+          graph, "wrapped", {rewrite.node->input(0), graph.insertConstant(axis), wrapped[i]})[0];
     }
   }
   if (list->inputs().equals(wrapped)) return {};
-  jit::Node* made = graph.insertNode(graph.createList(list->output()->type()->containedType(0), wrapped));
+  jit::Node* made =
+      graph.insertNode(graph.createList(list->output()->type()->containedType(0), wrapped));
   return {graph.insert(c10::aten::index, {rewrite.node->input(0), made->output()})};
 }
 
@@ -191,6 +206,8 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
   static const auto table = [] {
     const std::vector<std::pair<std::string_view, Rewriter>> entries{
         {"unflatten ravel view_as reshape_as", asReshape},
+        {"sin cos tan asin acos atan tanh exp log log2 log10 log1p sqrt rsqrt erf sigmoid logit",
+         onFloats},
         {"flatten", flatten},
         {"squeeze", squeeze},
         {"split chunk unsafe_split unsafe_chunk tensor_split", split},

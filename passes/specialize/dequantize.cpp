@@ -22,10 +22,12 @@ jit::Value* limitRange(const Rewrite& rewrite, jit::Value* values) {
   const bool prefixed = call.takes("output_scale");
   const Fact& scale = call[prefixed ? "output_scale" : "scale"];
   const Fact& zero = call[prefixed ? "output_zero_point" : "zero_point"];
-  const DType dtype = rewrite.result().isTensor() ? rewrite.result().tensor().dtype : DType::Unknown;
+  const DType dtype =
+      rewrite.result().isTensor() ? rewrite.result().tensor().dtype : DType::Unknown;
   if (scale.isNone() || dtype == DType::QInt32) return values;
   const auto single = [](const Fact& fact) {
-    const bool holdsOne = fact.isTensor() && fact.tensor().contents && fact.tensor().contents->size() == 1;
+    const bool holdsOne =
+        fact.isTensor() && fact.tensor().contents && fact.tensor().contents->size() == 1;
     return holdsOne ? fact.tensor().contents->front() : fact;
   };
   const Fact step = single(scale);
@@ -49,10 +51,9 @@ jit::Value* convolution(const Rewrite& rewrite, Unpacker& unpacker, const std::s
   const bool isLine = name.ends_with("1d");
   jit::Value* input = rewrite.node->input(0);
   jit::Value* result = graph.insert(
-      op::convolution,
-      {isLine ? graph.insert(op::unsqueeze, {input, 2}) : input, parts[0], parts[1],
-       setting("stride"), setting("padding"), setting("dilation"), setting("transpose"),
-       setting("output_padding"), setting("groups")});
+      op::convolution, {isLine ? graph.insert(op::unsqueeze, {input, 2}) : input, parts[0],
+                        parts[1], setting("stride"), setting("padding"), setting("dilation"),
+                        setting("transpose"), setting("output_padding"), setting("groups")});
   return isLine ? graph.insert(op::squeeze, {result, 2}) : result;
 }
 
@@ -91,9 +92,6 @@ jit::Value* floatTwin(const Rewrite& rewrite, Unpacker& unpacker, const std::str
     return graph.insert(op::instance_norm, {inputs[0], inputs[1], inputs[2], c10::IValue(),
                                             c10::IValue(), true, 0.0, inputs[3], false});
   }
-  if (name == "embedding_byte") {
-    return graph.insert(op::embedding, {unpacker.table(graph, unpacker.objectOf(rewrite.call[0])), inputs[1]});
-  }
   return sameCall(rewrite, name);
 }
 
@@ -111,7 +109,8 @@ Values dequantize(const Rewrite& rewrite, Unpacker& unpacker) {
                                ? "leaky_relu"
                                : std::regex_replace(qualified, kDecoration, "");
   jit::Value* result = floatTwin(rewrite, unpacker, name);
-  if (qualified.ends_with("_relu") && name != "leaky_relu") result = rewrite.graph().insert(op::relu, {result});
+  if (qualified.ends_with("_relu") && name != "leaky_relu")
+    result = rewrite.graph().insert(op::relu, {result});
   return {limitRange(rewrite, result)};
 }
 

@@ -76,7 +76,8 @@ Values insert(const Rewrite& rewrite, std::string_view name, const Values& argum
 }
 
 jit::Value* listOf(jit::Graph& graph, const Values& items) {
-  return graph.insertNode(graph.createList(c10::unshapedType(items.at(0)->type()), items))->output();
+  return graph.insertNode(graph.createList(c10::unshapedType(items.at(0)->type()), items))
+      ->output();
 }
 
 /// An LSTM has a list of two states, and the others have one.
@@ -88,7 +89,9 @@ jit::Value* statesOf(const Rewrite& rewrite) {
 Values callFloatTwin(const Rewrite& rewrite, const std::string& name, const Values& arguments) {
   jit::Graph& graph = rewrite.graph();
   const size_t results = rewrite.node->outputs().size();
-  return graph.insertNode(graph.create(c10::Symbol::aten(name), arguments, results))->outputs().vec();
+  return graph.insertNode(graph.create(c10::Symbol::aten(name), arguments, results))
+      ->outputs()
+      .vec();
 }
 
 Values linear(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat) {
@@ -104,7 +107,8 @@ Values linear(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat) {
     jit::Value* layer = unpacker.integers(graph, packed, rewrite.call.flag("reduce_range"));
     result = insert(rewrite, "linear", {input, layer})[0];
   }
-  return {name.starts_with("quantized::linear_relu") ? graph.insert(c10::aten::relu, {result}) : result};
+  return {name.starts_with("quantized::linear_relu") ? graph.insert(c10::aten::relu, {result})
+                                                     : result};
 }
 
 Values cell(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat, const std::string& kind) {
@@ -115,14 +119,17 @@ Values cell(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat, const std:
   if (inFloat || Unpacker::isHalf(first)) {
     const Values a = unpacker.floats(graph, first);
     const Values b = unpacker.floats(graph, second);
-    return callFloatTwin(rewrite, kind + "_cell", {input, rewrite.input("hx"), a[0], b[0], a[1], b[1]});
+    return callFloatTwin(rewrite, kind + "_cell",
+                         {input, rewrite.input("hx"), a[0], b[0], a[1], b[1]});
   }
-  const Values layers{unpacker.integers(graph, first, true), unpacker.integers(graph, second, true)};
+  const Values layers{unpacker.integers(graph, first, true),
+                      unpacker.integers(graph, second, true)};
   return insert(rewrite, "cell",
                 {graph.insertConstant(kind), input, statesOf(rewrite), listOf(graph, layers)});
 }
 
-Values recurrent(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat, const std::string& kind) {
+Values recurrent(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat,
+                 const std::string& kind) {
   jit::Graph& graph = rewrite.graph();
   Values weights;
   bool hasBiases = true;
@@ -148,9 +155,10 @@ Values recurrent(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat, const
     return callFloatTwin(rewrite, kind, arguments);
   }
   if (packedInput) rewrite.refuse("it takes a packed sequence; use --dequantize");
-  return insert(rewrite, "recurrent",
-                {graph.insertConstant(kind), rewrite.node->input(0), statesOf(rewrite),
-                 listOf(graph, weights), rewrite.input("bidirectional"), rewrite.input("batch_first")});
+  return insert(
+      rewrite, "recurrent",
+      {graph.insertConstant(kind), rewrite.node->input(0), statesOf(rewrite),
+       listOf(graph, weights), rewrite.input("bidirectional"), rewrite.input("batch_first")});
 }
 
 }  // namespace
@@ -160,6 +168,10 @@ Values decomposeDynamic(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat
   if (name.starts_with("quantized::linear_dynamic") ||
       name.starts_with("quantized::linear_relu_dynamic")) {
     return linear(rewrite, unpacker, inFloat);
+  }
+  if (name == "quantized::embedding_byte" && !rewrite.call.flag("pruned_weights")) {
+    jit::Value* table = unpacker.table(rewrite.graph(), unpacker.objectOf(rewrite.call[0]));
+    return {rewrite.graph().insert(c10::aten::embedding, {table, rewrite.input("indices")})};
   }
   for (const std::string kind : {"lstm", "gru", "rnn_tanh", "rnn_relu"}) {
     if (name == "aten::quantized_" + kind) return recurrent(rewrite, unpacker, inFloat, kind);

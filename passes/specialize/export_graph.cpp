@@ -67,7 +67,8 @@ std::string_view cureForState(const Program& program, State policy) {
 
 }  // namespace
 
-std::vector<std::string> ExportGraph::settleState(Program& program, Request& request, State policy) {
+std::vector<std::string> ExportGraph::settleState(Program& program, Request& request,
+                                                  State policy) {
   const Request stateless = policy == State::Lift ? withoutStateSizes(request) : request;
   const auto analyzeCopy = [&](const Request& asked) {
     original_ = analyze({program.graph->copy(), program.self, program.schema}, asked);
@@ -90,7 +91,8 @@ std::vector<std::string> ExportGraph::settleState(Program& program, Request& req
     results.push_back(count == 1 ? "output" : "output." + std::to_string(i));
   }
   if (policy != State::Lift) return results;
-  for (const auto& [name, first] : slots.empty() ? std::vector<LiftedState>() : liftState(program, request, slots)) {
+  for (const auto& [name, first] :
+       slots.empty() ? std::vector<LiftedState>() : liftState(program, request, slots)) {
     results.push_back(std::string(kNextPrefix) + name);
     addLeaves(first, firstState);
   }
@@ -116,7 +118,7 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
   pipeline.foldIf(localizeCaches(pipeline.analysis()));
   while (pipeline.foldIf(dropUnreadAssignments(pipeline.analysis(), warnings))) continue;
   refuseAssignments(pipeline.analysis(), cure);
-  pipeline.foldIf(yieldChangedContainers(graph));
+  pipeline.sharpenBranches();
   pipeline.foldIf(decomposeStrided(pipeline.analysis(), operators));
   const Functionalized functional = functionalize(pipeline.analysis(), operators);
   warnings.insert(warnings.end(), functional.warnings.begin(), functional.warnings.end());

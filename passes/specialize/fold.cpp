@@ -92,6 +92,7 @@ class Folder {
     const std::vector<jit::Node*> nodes(block->nodes().begin(), block->nodes().end());
     for (jit::Value* input : block->inputs())
       foldValue(input, nodes.empty() ? block->return_node() : nodes[0]);
+    if (forExport_ && block == graph_.block()) offerMembersOfInputs();
     for (jit::Node* node : nodes) foldNode(node);
     jit::Node* const owner = block->owningNode();
     if (owner == nullptr) rebuildContainers(block->return_node());
@@ -126,6 +127,41 @@ class Folder {
     if (node->outputs().size() == 1) unpackNewList(node->output());
   }
 
+  void offerMembersOfInputs() {
+    const jit::WithInsertPoint top(graph_.block()->nodes().front());
+    for (jit::Value* input : graph_.inputs()) {
+      if (input->hasUses()) offerMembers(input, findings_.of(input));
+    }
+  }
+
+  /// Gives a value to each tensor in a container, before anything can replace it there.
+  void offerMembers(jit::Value* container, const Fact& fact) {
+    if (container->type()->kind() == TypeKind::OptionalType &&
+        (fact.isTensor() || !membersOf(fact).empty())) {
+      container = graph_.insertUncheckedCast(container, container->type()->containedType(0));
+      builder_.offer(container, fact);
+    }
+    const Facts items = membersOf(fact);
+    if (items.empty() || !isContainer(*container->type())) return;
+    const bool isDict = fact.is(Kind::Dict);
+    std::vector<jit::Value*> members;
+    if (isDict) {
+      for (const Fact& key : fact.record().keys) {
+        const c10::IValue held =
+            key.is(Kind::Str) ? c10::IValue(key.text()) : key.integer().value();
+        members.push_back(graph_.insert(c10::aten::__getitem__, {container, held}));
+      }
+    } else {
+      jit::Node* unpack = fact.is(Kind::Tuple) ? graph_.createTupleUnpack(container)
+                                               : graph_.createListUnpack(container, items.size());
+      members = graph_.insertNode(unpack)->outputs().vec();
+    }
+    for (size_t i = 0; i < items.size(); ++i) {
+      builder_.offer(members[i], items[i]);
+      offerMembers(members[i], items[i]);
+    }
+  }
+
   /// Also yields the members of containers one by one, so that their readers can do without them.
   void foldBranches(jit::Node* node) {
     const Members first = foldBlock(node->blocks()[0]);
@@ -142,7 +178,8 @@ class Folder {
   void findMembers(const Fact& merged, const Fact& own, Members& members) {
     if (const c10::TypePtr type = plainType(merged)) {
       const bool isNew = merged.isTensor() ? merged.id() != own.id() : !(merged == own);
-      members.emplace_back(merged, isNew && own.is(merged.kind()) ? builder_.build(own, type) : nullptr);
+      members.emplace_back(merged,
+                           isNew && own.is(merged.kind()) ? builder_.build(own, type) : nullptr);
     }
     const Facts items = membersOf(merged);
     const Facts ownItems = membersOf(own);
@@ -326,25 +363,6 @@ Folded fold(const Analysis& analysis, Builder& builder, OperatorTable& operators
   Folder folder(analysis, builder, operators, forExport);
   folder.foldBlock(analysis.program.graph->block());
   return std::move(folder.result);
-}
-
-bool yieldChangedContainers(jit::Graph& graph) {
-  bool changed = false;
-  forEachNode(graph.block(), [&](jit::Node* branch) {
-    if (branch->kind() != prim::If) return;
-    const auto yield = [&](jit::Node* write) {
-      if (write->kind() != c10::aten::_set_item) return;
-      jit::Value* container = write->input(0);
-      const auto isLater = [&](const jit::Use& use) { return use.user->isDominatedBy(branch); };
-      if (std::ranges::none_of(container->uses(), isLater)) return;
-      jit::Value* result = branch->addOutput()->setType(container->type());
-      container->replaceAllUsesDominatedByNodeWith(branch, result);
-      for (jit::Block* side : branch->blocks()) side->registerOutput(container);
-      changed = true;
-    };
-    for (jit::Block* side : branch->blocks()) forEachNode(side, yield);
-  });
-  return changed;
 }
 
 }  // namespace shapeprop

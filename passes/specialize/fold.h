@@ -19,8 +19,4 @@ struct Folded {
 /// For export it also drops asserts, warnings and operators that return their operand.
 Folded fold(const Analysis& analysis, Builder& builder, OperatorTable& operators, bool forExport);
 
-/// Makes each list or dict in which a branch replaces an entry a result of that branch, so that
-/// `fold` finds its members on both sides. Returns whether there was any.
-bool yieldChangedContainers(jit::Graph& graph);
-
 }  // namespace shapeprop

@@ -2,6 +2,7 @@
 
 #include <format>
 
+#include "passes/specialize/pipeline.h"
 #include "passes/specialize/state_form.h"
 
 namespace shapeprop {
@@ -16,6 +17,14 @@ constexpr const char* kStarted = "started";
 
 Facts lastValues(const Analysis& analysis, const Slots& slots) {
   return {analysis.outputs.end() - std::ssize(slots), analysis.outputs.end()};
+}
+
+/// Knows as much as the export will: a branch that resets the state need not hide its rank.
+Analysis analyzeClosely(const Program& program, const Request& request) {
+  Pipeline pipeline({program.graph->copy(), program.self, program.schema}, request);
+  pipeline.fold();
+  pipeline.sharpenBranches();
+  return pipeline.take();
 }
 
 void addArgument(Program& program, Request& request, const std::string& name,
@@ -38,9 +47,13 @@ void refuseSharing(const Analysis& analysis, const Slots& slots) {
     bool isWritten;
   };
   std::map<ObjectId, Holder> holders;
-  const auto visit = [&](auto& self, const Slot& slot, const Fact& given, const Fact& left) -> void {
+  const auto visit = [&](auto& self, const Slot& slot, const Fact& given,
+                         const Fact& left) -> void {
     const Facts members = membersOf(given);
-    for (size_t i = 0; i < members.size(); ++i) self(self, slot, members[i], membersOf(left).at(i));
+    const Facts lasts = membersOf(left);
+    for (size_t i = 0; i < members.size(); ++i) {
+      self(self, slot, members[i], i < lasts.size() ? lasts[i] : left);
+    }
     if (given.id() == 0) return;
     const bool isWritten = written.contains(heap.aliasClass(given.id()));
     const auto [other, isNew] = holders.try_emplace(heap.aliasClass(left.id()), &slot, isWritten);
@@ -66,7 +79,7 @@ void addSteadyState(Program& program, Request& request, const Slots& slots,
       const std::string spec = forms[i].spec(slots[i].path, request.domain);
       addArgument(program, request, slots[i].path, slots[i].type, spec);
     }
-    const Analysis analysis = analyze(program, request);
+    const Analysis analysis = analyzeClosely(program, request);
     const SymbolMap::Guard guard(analysis.map);
     const Facts left = lastValues(analysis, slots);
     widened = false;
@@ -79,8 +92,9 @@ void addSteadyState(Program& program, Request& request, const Slots& slots,
       }
       widened |= forms[i].widen(left[i]);
     }
-    if (!widened) refuseSharing(analysis, slots);
   }
+  // Folding drops the writes that only the next call would see.
+  refuseSharing(analyze(program, request), slots);
   for (const auto& [name, range] : given.domain.ranges) request.domain.ranges[name] = range;
   request.domain.assumptions = given.domain.assumptions;
 }
@@ -89,7 +103,8 @@ void addSteadyState(Program& program, Request& request, const Slots& slots,
 std::shared_ptr<jit::Graph> withFirstCallApart(jit::Graph& steady, const Slots& slots) {
   auto graph = std::make_shared<jit::Graph>();
   std::vector<jit::Value*> arguments;
-  for (jit::Value* input : steady.inputs()) arguments.push_back(graph->addInput()->copyMetadata(input));
+  for (jit::Value* input : steady.inputs())
+    arguments.push_back(graph->addInput()->copyMetadata(input));
   jit::Value* started = graph->addInput()->setType(c10::BoolType::get());
   jit::Node* branch = graph->insertNode(graph->create(prim::If, {started}, 0));
   for (const bool isFirst : {false, true}) {
@@ -98,7 +113,8 @@ std::shared_ptr<jit::Graph> withFirstCallApart(jit::Graph& steady, const Slots& 
     for (size_t i = 0; isFirst && i < slots.size(); ++i) {
       arguments[arguments.size() - slots.size() + i] = insertFirstValue(*graph, slots[i], true);
     }
-    for (jit::Value* result : jit::insertGraph(*graph, steady, arguments)) side->registerOutput(result);
+    for (jit::Value* result : jit::insertGraph(*graph, steady, arguments))
+      side->registerOutput(result);
   }
   for (const jit::Value* result : steady.outputs()) {
     graph->registerOutput(branch->addOutput()->setType(c10::unshapedType(result->type())));
@@ -122,9 +138,9 @@ std::vector<LiftedState> liftState(Program& program, Request& request, const Slo
   std::vector<StateForm> forms;
   bool firstCallDiffers = false;
   {
-    const Analysis first =
-        analyze({startFromFirstValues(*program.graph, slots, true), program.self, program.schema},
-                withoutStateSizes(request));
+    const Analysis first = analyzeClosely(
+        {startFromFirstValues(*program.graph, slots, true), program.self, program.schema},
+        withoutStateSizes(request));
     const SymbolMap::Guard guard(first.map);
     const Facts left = lastValues(first, slots);
     for (size_t i = 0; i < slots.size(); ++i) {

@@ -1,6 +1,7 @@
 #include "passes/specialize/pipeline.h"
 
 #include "passes/liveness.h"
+#include "passes/specialize/branches.h"
 #include "passes/specialize/fold.h"
 
 namespace shapeprop {
@@ -34,6 +35,15 @@ bool Pipeline::foldIf(bool changed) {
   analysis_.reset();
   fold();
   return true;
+}
+
+void Pipeline::sharpenBranches() {
+  // Each may double a part of the graph.
+  constexpr int kMaxJoins = 8;
+  foldIf(yieldChangedContainers(*program_.graph));
+  for (int round = 0; round < kMaxJoins; ++round) {
+    if (!foldIf(joinRanksLater(analysis()))) break;
+  }
 }
 
 }  // namespace shapeprop

@@ -24,6 +24,8 @@ class Pipeline {
   void fold();
   /// Takes the word of a pass on whether it changed the graph, and folds if so. Returns that word.
   bool foldIf(bool changed);
+  /// Applies the rewrites of branches.h.
+  void sharpenBranches();
 
   OperatorTable operators;
   /// The conditionals of which a side that computes tensors was removed.

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+import torch
+
 from shapeprop.cli import options
 from shapeprop.cli.export_summary import describe
 from shapeprop.cli.generalize import add_traced_at, generalized
@@ -79,7 +81,7 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
     group.add_argument(
         "--rtol",
         type=_tolerance,
-        help="relative tolerance (default: 0.001; 0.02 for float16; 0.05 if quantized)",
+        help="relative tolerance (default: 0.001, and more for float16 or quantized models)",
     )
     group.add_argument(
         "--atol",
@@ -97,6 +99,16 @@ def _tolerance(text: str) -> float:
 
 def _names(words: list[str]) -> list[str]:
     return [name.strip() for word in words for name in word.split(",") if name.strip()]
+
+
+def _move_code_to_cpu(model: torch.jit.ScriptModule) -> None:
+    """Loading moves the weights, but a trace also writes its GPU's name into the code."""
+    for module in model.modules():
+        for method in map(module._c._get_method, module._c._method_names()):
+            for node in method.graph.findAllNodes("prim::Constant"):
+                readers = {use.user.kind() for use in node.output().uses()}
+                if node.output().type().kind() == "DeviceObjType" or readers == {"aten::device"}:
+                    node.s_("value", "cpu")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -129,6 +141,7 @@ def run(args: argparse.Namespace) -> int:
     describe(args.target, summary)
     if not (args.verify or example):
         return 0
+    _move_code_to_cpu(model)
     checked = verify(
         model.eval(),
         args.target,

@@ -111,6 +111,23 @@ def _layer_norm(g: Any, _: Any, lower: Lower, tensor: Any, sizes: Any, *rest: An
     return lower(tensor, sizes, *rest)
 
 
+def _separate_results(node: Any) -> None:
+    """ONNX Runtime leaves one of two results empty if a subgraph yields one value for both."""
+    for block in node.blocks():
+        results = list(block.outputs())
+        for position, result in enumerate(results):
+            if result in results[:position]:
+                copy = block.addNode("onnx::Identity", [result]).output().setType(result.type())
+                block.returnNode().replaceInput(position, copy)
+
+
+def _branch(g: Any, _: Any, lower: Lower, condition: Any) -> Any:
+    results = lower(condition)
+    if results and results[0].node().kind() == "onnx::If":
+        _separate_results(results[0].node())
+    return results
+
+
 def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
     """The exporter types the body by the first trip's values, and so bakes their sizes in."""
     trips, condition, *carried = operands
@@ -126,6 +143,7 @@ def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
     list(next(loop.blocks()).inputs())[1].setType(
         torch.TensorType.create_from_tensor(torch.tensor(True))
     )
+    _separate_results(loop)
     return results
 
 
@@ -141,7 +159,7 @@ def _antialiased(mode: str) -> Lower:
         corners, *scales = list(g.original_node.inputs())[2:]
         if (
             g.opset < 18
-            or corners.toIValue() is not False
+            or corners.toIValue() not in (False, 0)
             or not all(s.node().mustBeNone() for s in scales)
         ):
             return lower(image, sizes, *rest)
@@ -177,6 +195,7 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "aten::index": _index,
     "aten::_upsample_bilinear2d_aa": _antialiased("linear"),
     "aten::_upsample_bicubic2d_aa": _antialiased("cubic"),
+    "prim::If": _branch,
     "prim::Loop": _loop,
     "shapeprop::integer_matmul": _integer_matmul,
     **dict.fromkeys(["prim::min", "aten::min", "aten::minimum"], _extremum("Less")),

@@ -61,7 +61,7 @@ def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> Any
         _thread.job, _thread.verbose = job, bool(options.get("verbose"))
         try:
             result = stock(**options | {"dynamic_axes": {}})
-        except RuntimeError as error:
+        except (RuntimeError, TypeError) as error:
             if isinstance(error, Error) or job.prepared is None:
                 raise
             raise ModelError(f"the exporter failed: {_reason(error)}") from error

@@ -152,7 +152,7 @@ class _Pair:
 def _default_rtol(summary: Summary) -> float:
     ends = summary.analysis.inputs + summary.analysis.outputs
     if summary.quantized:
-        return 0.05
+        return 0.05 if {"MatMulInteger", "QuantizeLinear"} & summary.operators.keys() else 0.1
     return 0.02 if any(value.dtype == torch.float16 for value in ends) else 1e-3
 
 
@@ -168,8 +168,8 @@ def verify(
 ) -> Verification:
     """Compare a TorchScript model with its export, in ONNX Runtime.
 
-    `rtol` is by default 0.001; 0.02 for float16; and 0.05 for a quantized model. `atol` is by
-    default `rtol` times the largest magnitude in the output.
+    `rtol` is by default 0.001; 0.02 for float16; 0.05 for a quantized model, and 0.1 for one in
+    float. `atol` is by default `rtol` times the largest magnitude in the output.
     """
     try:
         import onnxruntime

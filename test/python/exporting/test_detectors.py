@@ -1,6 +1,7 @@
 """torchvision's scripted detectors, from a saved file, on images that do yield detections."""
 
 import io
+import json
 
 import onnx
 import onnxruntime
@@ -106,7 +107,7 @@ def test_a_detector_matches(name):
         )
     )
     (count,) = shapes["found.scores"]
-    assert count.startswith("Min(")
+    assert isinstance(count, str)
     assert (shapes["found.boxes"], shapes["found.labels"]) == ([count, 4], [count])
 
     session = onnxruntime.InferenceSession(file.getvalue())
@@ -134,8 +135,11 @@ def test_two_images_of_different_sizes_and_none_of_the_boxes():
     assert {run.detail for run in runs} == {"the outputs are empty or not finite; give an example"}
 
 
-@pytest.mark.parametrize("name", ["faster_rcnn", "retinanet"])
-def test_the_analysis_gives_detections_one_count(name):
-    boxes, *others = shapeprop.analyze(detector(name), "[f32[3,H,W]]").outputs
+@pytest.mark.parametrize(("name", "most"), [("faster_rcnn", 100), ("retinanet", 20)])
+def test_the_analysis_gives_detections_one_bounded_count(name, most):
+    analysis = shapeprop.analyze(detector(name), "[f32[3,H,W]]")
+    boxes, *others = analysis.outputs
+    count, symbols = boxes.shape[0], json.loads(analysis.to_json())["symbols"]
+    assert count.startswith(f"Min({most}, ") or symbols[count]["max"] <= most
     assert boxes.shape[1:] == (4,)
     assert [other.shape for other in others] == [boxes.shape[:1]] * 2

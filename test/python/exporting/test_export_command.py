@@ -102,3 +102,55 @@ def test_a_baked_size_is_reported_or_freed(run):
     status, text = run("out.onnx", "--input", "f32[B,6]", "--generalize", "--verify")
     assert (status, "Verification passed" in text) == (0, True)
     assert output_shapes(onnx.load("out.onnx")) == [["B", 2, 3]]
+
+
+class Counter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.total = torch.ones(2)
+
+    def forward(self, x):
+        self.total = self.total + x.sum(0)
+        return {"total": self.total, "same": x}, [x[x > 0], x[:1]]
+
+
+def test_lifted_state_is_listed_with_its_first_value(run):
+    torch.jit.script(Counter()).save("model.pt")
+    status, text = run("out.onnx", "-i", "f32[B,2]")
+    assert (status, "attribute 'total'" in text, "--lift-state" in text) == (1, True, True)
+    status, text = run("out.onnx", "-i", "f32[B,2]", "--lift-state", "--verify")
+    assert status == 0
+    assert "state.total next_state.total first 1.0 everywhere, of shape [2]" in text
+    assert "over 5 calls in a row" in text
+    assert "NonZero 1 nodes" in text
+
+
+@pytest.mark.parametrize(
+    ("pick", "names"),
+    [
+        (["output.1.1", "0.total = sum"], ["output.1.1", "sum"]),
+        (["1=rows,0.same"], ["rows.0", "rows.1", "output.0.same"]),
+    ],
+)
+def test_outputs_are_picked_and_named(run, pick, names):
+    torch.jit.script(Counter()).save("model.pt")
+    status, text = run("out.onnx", "-i", "f32[B,2]", "--lift-state", "--verify", "--pick", *pick)
+    assert (status, "Verification passed" in text) == (0, True)
+    assert [port.name for port in onnx.load("out.onnx").graph.output] == [
+        *names,
+        "next_state.total",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("pick", "message"),
+    [
+        (["2"], "no output 'output.2' to pick; the model returns output.0.total, output.0.same,"),
+        (["0.same=x"], "would be named 'x'"),
+        (["1", "1.0"], "pick the same output"),
+    ],
+)
+def test_a_bad_pick_is_named(run, pick, message):
+    torch.jit.script(Counter()).save("model.pt")
+    status, text = run("out.onnx", "-i", "f32[B,2]", "--freeze-state", "--pick", *pick)
+    assert (status, message in text) == (2, True)

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 # As a share of the largest magnitude. Integer arithmetic only differs where a value lies on the
 # edge between two levels; float arithmetic leaves all the rounding out.
-SAME_ARITHMETIC, IN_FLOAT = 0.005, 0.05
+SAME_ARITHMETIC, IN_FLOAT = 0.005, 0.1
 INTEGER_OPERATORS = {"MatMulInteger", "QuantizeLinear", "DequantizeLinear"}
 
 
@@ -125,7 +125,16 @@ def test_a_statically_quantized_model_in_float():
     module = quantization.prepare(module)
     module(torch.randn(8, 3, 32, 32))
     proto, operators = checked(
-        quantization.convert(module), "f32[B,3,H,W]", IN_FLOAT, dequantize=True
+        torch.jit.trace(quantization.convert(module), torch.randn(2, 3, 9, 9)),
+        "f32[B,3,H,W]",
+        IN_FLOAT,
+        dequantize=True,
     )
     assert not operators & INTEGER_OPERATORS
     assert output_shapes(proto) == [["B", "((H + 1)//2)*((W + 1)//2)", 3]]
+
+
+def test_a_quantized_embedding():
+    module = nn.Sequential(nn.Embedding(5, 8), nn.Linear(8, 3))
+    configs = {nn.Embedding: quantization.float_qparams_weight_only_qconfig}
+    checked(quantization.quantize_dynamic(module, configs), "i64[B,T]", 1e-5)

@@ -174,3 +174,34 @@ def test_the_custom_ops_specialize_and_annotate():
     serialized = torch.frombuffer(bytearray(bare.SerializeToString()), dtype=torch.uint8)
     bare.ParseFromString(torch.ops.shapeprop.annotate(serialized).numpy().tobytes())
     assert output_shapes(bare) == [[3, "N"]]
+
+
+@pytest.mark.parametrize("simplify", [True, False])
+def test_a_branch_or_a_loop_that_yields_one_value_twice(simplify):
+    source = """
+def f(x):
+    a, b = x, x * 2
+    if bool(x.sum() > 0):
+        a = x + 1
+        b = a
+    c, d = a, b
+    for _ in range(x.size(0)):
+        c = c * d.cos()
+        d = c
+    return a, b, c, d
+"""
+    exported(script(source), "f32[B,T]", simplify=simplify)
+
+
+def test_containers_and_ranks_that_depend_on_a_branch():
+    source = """
+def f(x):
+    found = {"same": x, "rows": x[0]}
+    y = x
+    if x.size(0) > 1:
+        found["same"] = x * 2
+        y = x.reshape(x.size(0), -1, 1)
+    found["rows"] = torch.stack([y, y + 1], y.dim()).reshape(-1, 2)
+    return found
+"""
+    assert output_shapes(exported(script(source), "f32[B,T]")) == [["B", "T"], ["B*T", 2]]

@@ -1,9 +1,8 @@
-"""Models that keep something between calls, and caches that the caller passes back."""
+"""State in attributes: lifted, frozen, or refused."""
 
 import base64
 import io
 import json
-from typing import Optional
 
 import numpy as np
 import onnx
@@ -11,95 +10,10 @@ import onnxruntime
 import pytest
 import torch
 from exported import output_shapes, reloaded
-from torch import Tensor, nn
+from stateful import STATEFUL, InPlace, Layers, Numbers, StartsAsNone
+from torch import nn
 
 import shapeprop
-
-
-class Cell(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.cell = nn.GRUCell(4, 6)
-        self.register_buffer("h", torch.randn(1, 6))
-
-    def forward(self, x):
-        for t in range(x.size(1)):
-            self.h = self.cell(x[:, t], self.h.expand(x.size(0), 6))
-        return self.h
-
-
-class InPlace(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(4))
-        self.register_buffer("calls", torch.tensor(0))
-
-    def forward(self, x):
-        self.calls += 1
-        self.mean[:2] += (x.mean([0, 1])[:2] - self.mean[:2]) / self.calls
-        return x - self.mean
-
-
-class StartsAsNone(nn.Module):
-    carry: Optional[tuple[Tensor, Tensor]]  # noqa: UP045
-
-    def __init__(self):
-        super().__init__()
-        self.lstm, self.carry = nn.LSTM(4, 5, batch_first=True), None
-
-    def forward(self, x):
-        y, carry = self.lstm(x, self.carry)
-        self.carry = carry
-        return {"all": y, "last": [y[:, -1]]}
-
-
-class GainsRank(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.past = torch.zeros(0)
-
-    def forward(self, x):
-        self.past = x if self.past.numel() == 0 else torch.cat([self.past, x], 1)
-        return self.past.mean(1)
-
-
-class Layer(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.conv, self.tails = nn.Conv1d(4, 4, 3), [torch.zeros(1, 4, 2), torch.ones(1, 4, 0)]
-
-    def forward(self, x):
-        padded = torch.cat([self.tails[0].expand(x.size(0), 4, 2), x], 2)
-        self.tails[0] = padded[:, :, -2:]
-        self.tails[1] = torch.cat([self.tails[1], x[:1]], 2)[:, :, -50:]
-        return self.conv(padded) + self.tails[1].mean(2, keepdim=True)
-
-
-class Layers(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.layers = nn.Sequential(Layer(), Layer())
-
-    def forward(self, x):
-        return self.layers(x.transpose(1, 2))
-
-
-class Numbers(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.offset, self.debt, self.gain, self.odd = 0, 3, 1.0, False
-        self.peaks = {"top": torch.full([], -torch.inf)}
-        self.register_buffer("table", torch.randn(1000, 4))
-
-    def forward(self, x):
-        y = x + self.table[self.offset : self.offset + x.size(1)] * self.gain + self.debt // 2
-        self.offset += x.size(1)
-        self.debt -= 2
-        self.gain *= 0.5
-        self.odd = not self.odd
-        if self.odd:
-            self.peaks["top"] = torch.maximum(self.peaks["top"], x.max())
-        return y - self.peaks["top"]
 
 
 def export(model, **options):
@@ -130,7 +44,7 @@ def first_state(serialized):
     return state, {piece["input"]: piece["output"] for piece in pieces}
 
 
-@pytest.mark.parametrize("make", [Cell, InPlace, StartsAsNone, GainsRank, Layers, Numbers])
+@pytest.mark.parametrize("make", STATEFUL)
 def test_lifted_state_matches_over_five_calls(make):
     torch.manual_seed(0)
     model = reloaded(make())
@@ -195,7 +109,7 @@ def test_verify_notices_state_that_is_passed_on_wrongly():
     assert checked.runs[0].detail.startswith("on call 2, 'output' differs")
 
 
-@pytest.mark.parametrize("make", [Cell, InPlace, StartsAsNone, Layers, Numbers])
+@pytest.mark.parametrize("make", STATEFUL)
 def test_state_is_refused_unless_lifted_or_frozen(make):
     model = reloaded(make())
     with pytest.raises(shapeprop.ModelError, match=r"writes to its attribute .*--lift-state"):
@@ -274,57 +188,3 @@ def test_an_assignment_that_changes_nothing_is_no_state():
     assert shapeprop.verify(model, serialized, summary).status == "passed"
     with pytest.raises(shapeprop.ModelError, match="writes to its attribute"):
         export(reloaded(Converts(counts=True)))
-
-
-class ChunkedEncoder(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.projections = nn.ModuleList(nn.Linear(8, 24) for _ in range(2))
-        self.conv = nn.Conv1d(8, 8, 3)
-        self.register_buffer("positions", torch.randn(5000, 8))
-
-    def forward(self, x):
-        return x
-
-    @torch.jit.export
-    def forward_chunk(self, x, offset: int, keys: list[Tensor], tail, unused: Tensor):
-        x = x + self.positions[offset : offset + x.size(1)]
-        kept = []
-        for index, projection in enumerate(self.projections):
-            q, kv = projection(x).split([8, 16], -1)
-            if keys[index].size(1) > 0:
-                kv = torch.cat([keys[index], kv], 1)
-            if self.training:
-                q = q.relu()
-            kept.append(kv)
-            x = x + torch.softmax(q @ kv[..., :8].transpose(1, 2), -1) @ kv[..., 8:]
-        x = x.transpose(1, 2)
-        x = (
-            nn.functional.pad(x, [2, 0])
-            if tail.size(2) == 0
-            else torch.cat([tail[:, :, -2:], x], 2)
-        )
-        return self.conv(x).transpose(1, 2), kept, x[:, :, -2:]
-
-
-def test_one_file_serves_an_empty_cache_and_a_full_one():
-    torch.manual_seed(0)
-    model, file = reloaded(ChunkedEncoder()), io.BytesIO()
-    specs = ["f32[B,T,8]", "int", "[f32[B,P,16], f32[B,P,16]]", "f32[B,8,C]", "i64[1]"]
-    domain = {"ranges": {"P": (0, 4096), "C": (0, 2)}, "assume": ["C != 1", "offset + T <= 5000"]}
-    summary = shapeprop.export_specs(model, specs, file, method="forward_chunk", **domain)
-    assert output_shapes(onnx.load_from_string(file.getvalue()))[1] == ["B", "P + T", 16]
-    assert len(summary.removed_branches) == 1
-    runs = shapeprop.verify(model, file.getvalue(), summary, method="forward_chunk").runs
-    assert {run.detail for run in runs} == {"values and shapes match over 5 calls in a row"}
-
-    session = onnxruntime.InferenceSession(file.getvalue())
-    for batch, length in [(1, 16), (2, 1), (3, 5)]:
-        keys, tail = [torch.zeros(batch, 0, 16)] * 2, torch.zeros(batch, 8, 0)
-        caches = [cache.numpy() for cache in (*keys, tail)]
-        for call in range(5):
-            x, offset = torch.randn(batch, length, 8), call * length
-            want, keys, tail = model.forward_chunk(x, offset, keys, tail, torch.zeros(1))
-            feed = dict(zip(["keys.0", "keys.1", "tail"], caches, strict=True))
-            got, *caches = session.run(None, feed | {"x": x.numpy(), "offset": np.array(offset)})
-            np.testing.assert_allclose(got, want.detach(), 1e-4, 1e-4)
