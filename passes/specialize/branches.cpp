@@ -18,7 +18,7 @@ jit::Node* statementOf(jit::Node* node, const jit::Block* block) {
   return node;
 }
 
-/// The last node that reads a tensor whose rank the branch has lost; else the branch itself.
+/// The last node that computes on a tensor whose rank the branch has lost; else the branch itself.
 jit::Node* lastWithoutRank(jit::Node* branch, const Findings& findings) {
   std::vector<jit::Value*> open;
   for (size_t i = 0; i < branch->outputs().size(); ++i) {
@@ -38,8 +38,8 @@ jit::Node* lastWithoutRank(jit::Node* branch, const Findings& findings) {
     for (const jit::Use& use : value->uses()) {
       jit::Node* reader = statementOf(use.user, branch->owningBlock());
       if (!seen.insert(reader).second) continue;
-      if (reader->isAfter(last) || reader->kind() == prim::Return) last = reader;
-      if (last->kind() == prim::Return) return last;
+      const bool computes = reader->kind().is_aten() || !reader->blocks().empty();
+      if (computes && reader->isAfter(last)) last = reader;
       std::ranges::copy_if(reader->outputs(), std::back_inserter(open),
                            [&](jit::Value* result) { return lacksRank(findings.of(result)); });
     }
@@ -98,8 +98,7 @@ bool joinRanksLater(const Analysis& analysis) {
   for (jit::Node* branch : allNodes(analysis.program.graph->block())) {
     if (branch->kind() != prim::If) continue;
     const jit::Node* last = lastWithoutRank(branch, analysis.findings);
-    // If the ranks never agree, there is nothing to gain.
-    if (last == branch || last->kind() == prim::Return) continue;
+    if (last == branch) continue;
     std::vector<jit::Node*> tail{branch->next()};
     while (tail.back() != last) tail.push_back(tail.back()->next());
     if (tail.size() > kMaxCopiedNodes) continue;

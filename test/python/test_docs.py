@@ -32,3 +32,10 @@ def test_the_readme_shows_what_the_example_prints(tmp_path, monkeypatch, capsys)
     printed = " ".join(capsys.readouterr().out.split())
     for line in blocks("README.md", "text")[0].splitlines():
         assert " ".join(line.split()) in printed
+
+
+def test_the_streaming_page():
+    (example,) = blocks("docs/streaming.md", "python")
+    names = {}
+    exec(example, names)
+    assert [piece.input for piece in names["summary"].state] == ["state.total"]

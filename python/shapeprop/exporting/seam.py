@@ -84,7 +84,7 @@ def _create_jit_graph(stock: Callable[..., Any], job: Job, model: Any, args: Any
 def _reason(error: Exception) -> str:
     """The exporter's first sentences, without the graph that it appends."""
     first_line = str(error).strip().partition("\n")[0]
-    return first_line.partition("  [Caused by")[0].partition(" Please ")[0][:400]
+    return first_line.partition("  [Caused by")[0].partition(" Please ")[0][:400].rstrip(". ") + "."
 
 
 def _run_symbolic_function(

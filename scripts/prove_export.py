@@ -1,0 +1,114 @@
+"""Export the samples of PyTorch's OpInfo database, and hold each file against its operator.
+
+Every dim above 1 is dynamic. An operator may be refused; a file that computes something else, or
+that ONNX Runtime rejects, is a fault.
+"""
+
+import argparse
+import importlib
+import io
+import multiprocessing
+import re
+import sys
+import warnings
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+
+import torch
+
+import shapeprop
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "test" / "python"))
+from rules.opinfo import ENTRIES, traced_sample
+
+#: Their results are random or not initialised.
+UNREPEATABLE = re.compile(
+    r"empty|rand|normal$|normal\.|bernoulli|multinomial|dropout|uniform|rrelu"
+)
+SPARE_SIZES = 4
+
+
+def outcome(function: torch.jit.ScriptFunction, tensors: list[torch.Tensor]) -> tuple[str, str]:
+    dims = [[f"n{size}" if size > 1 else str(size) for size in tensor.shape] for tensor in tensors]
+    specs = [f"{t.dtype}[{','.join(names)}]" for t, names in zip(tensors, dims, strict=True)]
+    ranges = {f"n{n}": (1, n + SPARE_SIZES) for t in tensors for n in t.shape if n > 1}
+    file = io.BytesIO()
+    try:
+        summary = shapeprop.export_specs(function, specs, file, ranges=ranges, opset_version=18)
+    except shapeprop.Error as error:
+        return "refused", str(error)
+    example = {f"arr_{index}": tensor.detach().numpy() for index, tensor in enumerate(tensors)}
+    checked = shapeprop.verify(function, file.getvalue(), summary, example=example, atol=1e-4)
+    failed = [f"{specs} at {r.sizes}: {r.detail}" for r in checked.runs if r.status == "failed"]
+    return ("FAULT", failed[0]) if failed else (checked.status, "")
+
+
+def prove(name: str, dtype: torch.dtype, limit: int) -> dict[str, str]:
+    """A note for each kind of outcome among the entry's samples."""
+    entry, notes = ENTRIES[name], {}
+    torch.manual_seed(0)
+    samples = (
+        list(entry.sample_inputs("cpu", dtype)) if dtype in entry.supported_dtypes("cpu") else []
+    )
+    for sample in samples[:: max(len(samples) // limit, 1)]:
+        traced = traced_sample(entry, sample, lambda tensor: tensor)
+        # Sizes of 0, and tensors of rank 0, have corner cases that exporters do not follow.
+        if traced and traced[1] and traced[1][0].dim() and all(t.numel() for t in traced[1]):
+            kind, note = outcome(*traced)
+            settings = [
+                arg for arg in (*sample.args, *sample.kwargs.items()) if "tensor(" not in repr(arg)
+            ]
+            notes.setdefault(kind, f"given {settings}: {note}")
+    return notes
+
+
+def prove_apart(name: str, dtype: torch.dtype, limit: int) -> dict[str, str]:
+    """In a new process, since some kernels crash on sizes that they do not check."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        try:
+            return pool.submit(prove, name, dtype, limit).result()
+        except BrokenProcessPool:
+            return {"crashed": ""}
+        except Exception as error:  # One entry's failure is a result.
+            return {"FAULT": f"{type(error).__name__}: {error}"}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("entries", nargs="*", metavar="ENTRY", help="default: all")
+    parser.add_argument("--dtype", default="float32", choices=["float32", "int64"])
+    parser.add_argument("--samples", type=int, default=8, help="about so many of each entry")
+    parser.add_argument("--verbose", action="store_true", help="also list the refusals")
+    options = parser.parse_args()
+    if unknown := set(options.entries) - set(ENTRIES):
+        parser.error(f"no such entries: {sorted(unknown)}")
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    # Imported once here, so that no child has to.
+    importlib.import_module("onnxruntime")
+    importlib.import_module("shapeprop.exporting.seam")
+
+    total: Counter[str] = Counter()
+    for name in options.entries or ENTRIES:
+        if UNREPEATABLE.search(name):
+            continue
+        notes = prove_apart(name, getattr(torch, options.dtype), options.samples)
+        worst = next(
+            (
+                kind
+                for kind in ("FAULT", "crashed", "refused", "passed", "inconclusive")
+                if kind in notes
+            ),
+            None,
+        )
+        total.update([worst] if worst else [])
+        if worst in ("FAULT", "crashed") or (options.verbose and worst == "refused"):
+            print(f"{name}: {worst} {' '.join(notes[worst].split())[:400]}", flush=True)
+    print(*(f"{kind}={count}" for kind, count in total.most_common()))
+    return int(total["FAULT"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
