@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "passes/specialize/pooling.h"
 #include "passes/specialize/templates.h"
 
 namespace shapeprop {
@@ -128,59 +129,6 @@ Values wrapIndices(const Rewrite& rewrite) {
   return {graph.insert(c10::aten::index, {rewrite.node->input(0), made->output()})};
 }
 
-/// ONNX takes the scale as an attribute, so one that follows the sizes goes into the regions.
-Values poolRegions(const Rewrite& rewrite) {
-  if (rewrite.call["spatial_scale"].real().constant()) return {};
-  jit::Graph& graph = rewrite.graph();
-  Values arguments = rewrite.node->inputs().vec();
-  arguments[1] = insertTemplate(graph, "scaled_regions", {arguments[1], arguments[2]})[0];
-  arguments[2] = graph.insertConstant(1.0);
-  const size_t results = rewrite.node->outputs().size();
-  return graph.insertNode(graph.create(rewrite.node->kind(), arguments, results))->outputs().vec();
-}
-
-bool lacksAdaptiveLowering(const Call& call) {
-  const Dims wanted = call.integers(1);
-  const Dims& dims = call.dims(0);
-  if (dims.size() != wanted.size() + 2) return true;
-  if (product(wanted) == 1) return false;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (!isStatic({dims[i + 2], wanted[i]}) || wanted[i] == 0 || mod(dims[i + 2], wanted[i]) != 0)
-      return true;
-  }
-  return false;
-}
-
-/// ONNX takes a pool's sizes as attributes, so one whose window follows the input needs rewriting.
-Values pool(const Rewrite& rewrite) {
-  const Call& call = rewrite.call;
-  const bool average = call.takes("count_include_pad");
-  if (call.given("divisor_override"))
-    rewrite.refuse("ONNX has no divisor_override; scale the result instead");
-  const Dims padding = call.integers("padding");
-  if (isStatic(call.integers("kernel_size") + call.integers("stride") + padding)) return {};
-  const bool padded = std::ranges::any_of(padding, [](Expr margin) { return margin != 0; });
-  const int64_t axes = call.name()[call.name().size() - 2] - '0';
-  const Dims spatial = subDims(call.dims(0), -axes);
-  const Dims kernel = call.integers("kernel_size");
-  bool global = !padded;
-  for (size_t i = 0; i < spatial.size(); ++i)
-    global &= eq(spatial[i], kernel[i % kernel.size()]).isTrue();
-  if (!average && product(call.integers("dilation")) != 1) return {};
-  jit::Graph& graph = rewrite.graph();
-  const auto inputs = rewrite.node->inputs();
-  if (global) {
-    Axes last = allAxes(axes);
-    for (int64_t& axis : last) axis -= axes;
-    return {graph.insert(average ? c10::aten::mean : c10::aten::amax,
-                         {inputs[0], c10::IValue(last), true})};
-  }
-  if (call.flag("ceil_mode") || (average && padded && !call.flag("count_include_pad"))) return {};
-  return insertTemplate(graph, "pool",
-                        {inputs[0], inputs[1], inputs[2], inputs[3], graph.insertConstant(axes),
-                         graph.insertConstant(average)});
-}
-
 bool lacksInstanceNormLowering(const Call& call) {
   return !call.tensor(0).dim(1).constant() || call.given("running_mean") ||
          call.tensor(0).dtype == DType::Float64;
@@ -206,7 +154,8 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
   static const auto table = [] {
     const std::vector<std::pair<std::string_view, Rewriter>> entries{
         {"unflatten ravel view_as reshape_as", asReshape},
-        {"sin cos tan asin acos atan tanh exp log log2 log10 log1p sqrt rsqrt erf sigmoid logit",
+        {"sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp log log2 log10 log1p "
+         "sqrt rsqrt erf sigmoid logit",
          onFloats},
         {"flatten", flatten},
         {"squeeze", squeeze},
@@ -214,7 +163,7 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"cat", cat},
         {"index", wrapIndices},
         {"index_put", indexPut},
-        {"torchvision::roi_align torchvision::roi_pool", poolRegions},
+        {"torchvision::roi_align torchvision::roi_pool", decomposeRegionPool},
         {"copy", by("copy")},
         {"fill",
          [](const Rewrite& r) {
@@ -234,7 +183,7 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
          by("adaptive_average", lacksAdaptiveLowering)},
         {"adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d",
          by("adaptive_maximum", lacksAdaptiveLowering)},
-        {"avg_pool1d avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d", pool},
+        {"avg_pool1d avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d", decomposePool},
         {"scaled_dot_product_attention",
          by("grouped_attention", [](const Call& call) { return call.flag("enable_gqa"); })},
         {"_native_multi_head_attention", by("multi_head_attention")},
@@ -265,10 +214,9 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
 bool decompose(const Analysis& analysis, OperatorTable& operators) {
   return rewriteNodes(analysis, operators, [](const Rewrite& rewrite) {
     if (Values values = decomposeScalar(rewrite); !values.empty()) return values;
+    if (rewrite.op.operands != aten::Operands::Tensors) return Values();
     const auto found = rewriters().find(rewrite.op.schema->name());
-    const bool applies =
-        found != rewriters().end() && rewrite.op.operands == aten::Operands::Tensors;
-    return applies ? found->second(rewrite) : Values();
+    return found != rewriters().end() ? found->second(rewrite) : decomposeToEquivalent(rewrite);
   });
 }
 

@@ -42,4 +42,7 @@ bool rewriteNodes(const Analysis& analysis, OperatorTable& operators, const Rewr
 /// operators, since the exporter takes every number for a tensor of whatever type it came from.
 Values decomposeScalar(const Rewrite& rewrite);
 
+/// equivalents.cpp: operators on tensors whose lowering is missing or wrong at any size.
+Values decomposeToEquivalent(const Rewrite& rewrite);
+
 }  // namespace shapeprop

@@ -138,13 +138,20 @@ def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
         if isinstance(parameter.type(), torch.TensorType) and not is_number:
             carried[index] = g.op("Identity", carried[index]).setType(parameter.type())
     results = lower(trips, condition, *carried)
-    # It also leaves the body's condition without a rank.
-    loop = next(node for node in reversed(list(g.block.nodes())) if node.kind() == "onnx::Loop")
-    list(next(loop.blocks()).inputs())[1].setType(
-        torch.TensorType.create_from_tensor(torch.tensor(True))
-    )
-    _separate_results(loop)
+    _separate_results(next(n for n in reversed(list(g.block.nodes())) if n.kind() == "onnx::Loop"))
     return results
+
+
+def complete_loops(graph: torch.Graph) -> None:
+    """Give a body's index and condition the rank that ONNX Runtime demands of them."""
+    for loop in graph.findAllNodes("onnx::Loop"):
+        for parameter, example in zip(next(loop.blocks()).inputs(), (0, True), strict=False):
+            if _rank(parameter.type()) is None:
+                parameter.setType(torch.TensorType.create_from_tensor(torch.tensor(example)))
+
+
+def _same_name(operator: str) -> Lower:
+    return lambda g, _, __, operand: g.op(operator, operand)
 
 
 def _index(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
@@ -193,6 +200,7 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "aten::floor_divide": _floor_divide,
     "aten::layer_norm": _layer_norm,
     "aten::index": _index,
+    **{f"aten::{op.lower()}": _same_name(op) for op in ("Sinh", "Cosh", "Asinh", "Acosh", "Atanh")},
     "aten::_upsample_bilinear2d_aa": _antialiased("linear"),
     "aten::_upsample_bicubic2d_aa": _antialiased("cubic"),
     "prim::If": _branch,

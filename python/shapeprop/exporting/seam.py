@@ -17,7 +17,7 @@ from torch.onnx._internal.torchscript_exporter import _globals, jit_utils, regis
 from shapeprop import _native
 from shapeprop.errors import Error, ModelError
 from shapeprop.exporting.job import Job, in_mode
-from shapeprop.exporting.lowerings import LOWERINGS, conform
+from shapeprop.exporting.lowerings import LOWERINGS, complete_loops, conform
 from shapeprop.exporting.output import output_to
 from shapeprop.exporting.settings import Settings
 from shapeprop.exporting.summary import Summary
@@ -151,6 +151,7 @@ class _Passes:
 
     @staticmethod
     def _rename(job: Job, stock: Callable[..., None], graph: torch.Graph) -> None:
+        complete_loops(graph)
         job.prepared.find_seeds(graph)
         stock(graph)
         job.prepared.publish_seeds()

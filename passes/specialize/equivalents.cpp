@@ -1,0 +1,201 @@
+// Operators whose lowering is missing or computes something else, whatever their sizes.
+
+#include "passes/specialize/decompose.h"
+#include "passes/specialize/templates.h"
+
+namespace shapeprop {
+namespace {
+
+using aten::Call;
+
+constexpr const char* kSource = R"python(
+def floating(x: Tensor):
+    return x if x.is_floating_point() else x.to(6)
+
+def permute(x: Tensor, dims: List[int]):
+    return x.permute([dim % x.dim() for dim in dims])
+
+def movedim(x: Tensor, source: List[int], target: List[int]):
+    order: List[int] = []
+    for axis in range(x.dim()):
+        if axis not in [dim % x.dim() for dim in source]:
+            order.append(axis)
+    for axis in range(x.dim()):
+        for i in range(len(source)):
+            if target[i] % x.dim() == axis:
+                order.insert(axis, source[i] % x.dim())
+    return x.permute(order)
+
+def movedim_int(x: Tensor, source: int, target: int):
+    return movedim(x, [source], [target])
+
+def masked_select(x: Tensor, mask: Tensor):
+    shape = torch.where(mask, x, x).size()
+    return torch.index(x.expand(shape), [mask.expand(shape)])
+
+def repeat_interleave(x: Tensor, repeats: Tensor, dim: Optional[int], total: Optional[int]):
+    if dim is None:
+        x = x.reshape([x.numel()])
+    axis = 0 if dim is None else dim
+    counts = repeats.to(4).expand([x.size(axis)])
+    length = int(counts.sum()) if total is None else total
+    steps = torch.zeros([length + 1], dtype=4).scatter_add(0, counts.cumsum(0), torch.ones_like(counts))
+    return x.index_select(axis, steps.cumsum(0).narrow(0, 0, length))
+
+def truncated_div(x: Tensor, y: Tensor, mode: Optional[str]):
+    return (x / y).trunc()
+
+def all(x: Tensor):
+    return (x != 0).all().to(0 if x.dtype == 0 else 11)
+
+def any(x: Tensor):
+    return (x != 0).any().to(0 if x.dtype == 0 else 11)
+
+def all_dim(x: Tensor, dim: int, keep: bool):
+    return (x != 0).all(dim, keep).to(0 if x.dtype == 0 else 11)
+
+def any_dim(x: Tensor, dim: int, keep: bool):
+    return (x != 0).any(dim, keep).to(0 if x.dtype == 0 else 11)
+
+def softplus(x: Tensor, beta: number, threshold: number):
+    return torch.where(x * beta > threshold, x, torch.softplus(x, beta))
+
+def threshold(x: Tensor, limit: number, value: number):
+    return x.masked_fill(x <= limit, value)
+
+def cosine_similarity(x: Tensor, y: Tensor, dim: int, eps: float):
+    shape = (x * y).size()
+    x = x.expand(shape)
+    y = y.expand(shape)
+    x = x / torch.linalg_vector_norm(x, 2, [dim], True).clamp_min(eps)
+    return (x * (y / torch.linalg_vector_norm(y, 2, [dim], True).clamp_min(eps))).sum([dim])
+
+def pairwise_distance(x: Tensor, y: Tensor, p: float, eps: float, keep: bool):
+    return torch.linalg_vector_norm(x - y + eps, p, [-1], keep)
+
+def cdist(x: Tensor, y: Tensor, p: float, mode: Optional[int]):
+    return pairwise_distance(x.unsqueeze(-2), y.unsqueeze(-3), p, 0.0, False)
+
+def exp2(x: Tensor):
+    return torch.pow(2.0, floating(x))
+
+def expm1(x: Tensor):
+    half = (x * 0.5).tanh()
+    return torch.where(x.abs() < 1, 2 * half / (1 - half), x.exp() - 1)
+
+def frac(x: Tensor):
+    return x - x.trunc()
+
+def deg2rad(x: Tensor):
+    return x * 0.017453292519943295
+
+def rad2deg(x: Tensor):
+    return x * 57.29577951308232
+
+def logaddexp(x: Tensor, y: Tensor):
+    return torch.where(x == y, x + 0.6931471805599453, torch.maximum(x, y) + torch.softplus(-(x - y).abs()))
+
+def isposinf(x: Tensor):
+    return x.isinf().logical_and(x > 0)
+
+def isneginf(x: Tensor):
+    return x.isinf().logical_and(x < 0)
+
+def fliplr(x: Tensor):
+    return x.flip([1])
+
+def flipud(x: Tensor):
+    return x.flip([0])
+
+def argwhere(x: Tensor):
+    return x.nonzero()
+
+def count_nonzero(x: Tensor, dim: Optional[int]):
+    ones = (x != 0).to(4)
+    return ones.sum() if dim is None else ones.sum([dim])
+
+def diff(x: Tensor, n: int, dim: int, before: Optional[Tensor], after: Optional[Tensor]):
+    if before is not None and n > 0:
+        x = torch.cat([before, x], dim)
+    if after is not None and n > 0:
+        x = torch.cat([x, after], dim)
+    for _ in range(n):
+        later = torch.slice(x, dim, 1)
+        earlier = torch.slice(x, dim, 0, -1)
+        x = later != earlier if x.dtype == 11 else later - earlier
+    return x
+)python";
+
+using Guard = bool (*)(const Call&);
+
+struct Equivalent {
+  const char* function;
+  Guard applies = nullptr;
+};
+
+bool hasNegativeAxis(const Call& call) {
+  return std::ranges::any_of(call.axes("dims"), [](int64_t axis) { return axis < 0; });
+}
+
+bool hasAxes(const Call& call) { return call.tensor(0).rank() > 0; }
+
+bool isNotBool(const Call& call) {
+  return call.tensor(0).dtype != DType::Bool && call.tensor(0).dtype != DType::Unknown;
+}
+
+bool truncatesFloats(const Call& call) {
+  return call["rounding_mode"] == Fact::string("trunc") &&
+         (isFloating(call.tensor(0).dtype) || isFloating(call.tensor(1).dtype));
+}
+
+/// From 20 on, the two sides of the threshold are equal in float32.
+bool hasLowThreshold(const Call& call) {
+  const Fact& limit = call["threshold"];
+  return limit.is(Fact::Kind::Int) ? !ge(limit.integer(), 20).isTrue()
+                                   : !(limit.real().constant() >= 20);
+}
+
+/// By operator and overload.
+const std::unordered_map<std::string, Equivalent>& equivalents() {
+  static const auto kTable = [] {
+    std::unordered_map<std::string, Equivalent> table{
+        {"permute.", {"permute", hasNegativeAxis}},
+        {"movedim.intlist", {"movedim", hasAxes}},
+        {"movedim.int", {"movedim_int", hasAxes}},
+        {"moveaxis.intlist", {"movedim", hasAxes}},
+        {"moveaxis.int", {"movedim_int", hasAxes}},
+        {"masked_select.",
+         {"masked_select", [](const Call& call) { return call.dims(0) != call.dims(1); }}},
+        {"repeat_interleave.self_Tensor",
+         {"repeat_interleave", [](const Call& call) { return product(call.dims(1)) != 1; }}},
+        {"div.Tensor_mode", {"truncated_div", truncatesFloats}},
+        {"all.", {"all", isNotBool}},
+        {"any.", {"any", isNotBool}},
+        {"all.dim", {"all_dim", isNotBool}},
+        {"any.dim", {"any_dim", isNotBool}},
+        {"softplus.", {"softplus", hasLowThreshold}},
+        {"cdist.", {"cdist", [](const Call& call) { return call["p"].real().constant() != 2; }}}};
+    for (const char* name : {"threshold", "cosine_similarity", "pairwise_distance", "exp2", "expm1",
+                             "frac", "deg2rad", "rad2deg", "logaddexp", "isposinf", "isneginf",
+                             "fliplr", "flipud", "argwhere", "count_nonzero", "diff"}) {
+      table[std::string(name) + "."] = {name};
+    }
+    return table;
+  }();
+  return kTable;
+}
+
+}  // namespace
+
+Values decomposeToEquivalent(const Rewrite& rewrite) {
+  if (!rewrite.node->kind().is_aten()) return {};
+  const auto found =
+      equivalents().find(rewrite.node->kind().toUnqualString() + ("." + rewrite.call.overload()));
+  if (found == equivalents().end()) return {};
+  const auto [function, applies] = found->second;
+  if (applies != nullptr && !applies(rewrite.call)) return {};
+  static Templates templates(kSource);
+  return templates.insert(rewrite.graph(), function, rewrite.node->inputs());
+}
+
+}  // namespace shapeprop

@@ -1,0 +1,109 @@
+#include "passes/specialize/pooling.h"
+
+#include "passes/specialize/templates.h"
+
+namespace shapeprop {
+namespace {
+
+using aten::Call;
+
+bool isStatic(const Dims& dims) { return constantsOf(dims).has_value(); }
+
+/// Told to count the padding, ONNX Runtime also counts where a last window overhangs it.
+Values padFirst(const Rewrite& rewrite, int64_t axes) {
+  jit::Graph& graph = rewrite.graph();
+  const Axes padding = rewrite.call.axes("padding");
+  if (std::ranges::count(padding, 0) == std::ssize(padding)) {
+    return {graph.insert(rewrite.node->kind(),
+                         {rewrite.node->input(0), rewrite.input("kernel_size"),
+                          rewrite.input("stride"), rewrite.input("padding"), true, false})};
+  }
+  Axes margins;
+  for (int64_t axis = axes; axis-- > 0;)
+    margins.insert(margins.end(), 2, padding[axis % padding.size()]);
+  jit::Value* padded =
+      graph.insert(c10::aten::constant_pad_nd, {rewrite.node->input(0), c10::IValue(margins)});
+  jit::Value* pooled = graph.insert(rewrite.node->kind(),
+                                    {padded, rewrite.input("kernel_size"), rewrite.input("stride"),
+                                     c10::IValue(Axes(axes, 0)), true, false});
+  // A window that starts in the padding is dropped.
+  for (int64_t axis = -axes; axis < 0; ++axis) {
+    jit::Value* length =
+        rewrite.builder.build(rewrite.result().tensor().dim(axis), c10::IntType::get());
+    if (length == nullptr) rewrite.refuse("with ceil_mode, set count_include_pad=False");
+    pooled = graph.insert(c10::aten::narrow, {pooled, axis, 0, length});
+  }
+  return {pooled};
+}
+
+/// The exporter does not let one number stand for every axis.
+Values spellOut(const Rewrite& rewrite, int64_t axes) {
+  Values arguments = rewrite.node->inputs().vec();
+  for (size_t i = 1; axes > 1 && i < arguments.size(); ++i) {
+    if (!rewrite.call[i].is(Fact::Kind::List) || rewrite.call.axes(i).size() != 1) continue;
+    arguments[i] = rewrite.graph().insertConstant(Axes(axes, rewrite.call.axes(i)[0]));
+  }
+  if (rewrite.node->inputs().equals(arguments)) return {};
+  return {rewrite.graph()
+              .insertNode(rewrite.graph().create(rewrite.node->kind(), arguments))
+              ->output()};
+}
+
+}  // namespace
+
+Values decomposeRegionPool(const Rewrite& rewrite) {
+  if (rewrite.call["spatial_scale"].real().constant()) return {};
+  jit::Graph& graph = rewrite.graph();
+  Values arguments = rewrite.node->inputs().vec();
+  arguments[1] = insertTemplate(graph, "scaled_regions", {arguments[1], arguments[2]})[0];
+  arguments[2] = graph.insertConstant(1.0);
+  const size_t results = rewrite.node->outputs().size();
+  return graph.insertNode(graph.create(rewrite.node->kind(), arguments, results))->outputs().vec();
+}
+
+bool lacksAdaptiveLowering(const Call& call) {
+  const Dims wanted = call.integers(1);
+  const Dims& dims = call.dims(0);
+  if (dims.size() != wanted.size() + 2) return true;
+  if (product(wanted) == 1) return false;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (!isStatic({dims[i + 2], wanted[i]}) || wanted[i] == 0 || mod(dims[i + 2], wanted[i]) != 0)
+      return true;
+  }
+  return false;
+}
+
+Values decomposePool(const Rewrite& rewrite) {
+  const Call& call = rewrite.call;
+  const bool average = call.takes("count_include_pad");
+  if (call.given("divisor_override"))
+    rewrite.refuse("ONNX has no divisor_override; scale the result instead");
+  const Dims padding = call.integers("padding");
+  const int64_t axes = call.name()[call.name().size() - 2] - '0';
+  if (isStatic(call.integers("kernel_size") + call.integers("stride") + padding)) {
+    if (Values spelled = spellOut(rewrite, axes); !spelled.empty()) return spelled;
+    const bool countsOverhang = call.flag("ceil_mode") && call.flag("count_include_pad");
+    return countsOverhang ? padFirst(rewrite, axes) : Values();
+  }
+  const bool padded = std::ranges::any_of(padding, [](Expr margin) { return margin != 0; });
+  const Dims spatial = subDims(call.dims(0), -axes);
+  const Dims kernel = call.integers("kernel_size");
+  bool global = !padded;
+  for (size_t i = 0; i < spatial.size(); ++i)
+    global &= eq(spatial[i], kernel[i % kernel.size()]).isTrue();
+  if (!average && product(call.integers("dilation")) != 1) return {};
+  jit::Graph& graph = rewrite.graph();
+  const auto inputs = rewrite.node->inputs();
+  if (global) {
+    Axes last = allAxes(axes);
+    for (int64_t& axis : last) axis -= axes;
+    return {graph.insert(average ? c10::aten::mean : c10::aten::amax,
+                         {inputs[0], c10::IValue(last), true})};
+  }
+  if (call.flag("ceil_mode") || (average && padded && !call.flag("count_include_pad"))) return {};
+  return insertTemplate(graph, "pool",
+                        {inputs[0], inputs[1], inputs[2], inputs[3], graph.insertConstant(axes),
+                         graph.insertConstant(average)});
+}
+
+}  // namespace shapeprop
