@@ -155,7 +155,7 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
     const std::vector<std::pair<std::string_view, Rewriter>> entries{
         {"unflatten ravel view_as reshape_as", asReshape},
         {"sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp log log2 log10 log1p "
-         "sqrt rsqrt erf sigmoid logit",
+         "sqrt rsqrt erf logsumexp sigmoid logit",
          onFloats},
         {"flatten", flatten},
         {"squeeze", squeeze},

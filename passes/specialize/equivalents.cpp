@@ -76,6 +76,30 @@ def pairwise_distance(x: Tensor, y: Tensor, p: float, eps: float, keep: bool):
 def cdist(x: Tensor, y: Tensor, p: float, mode: Optional[int]):
     return pairwise_distance(x.unsqueeze(-2), y.unsqueeze(-3), p, 0.0, False)
 
+def same(x: Tensor):
+    return x
+
+def never(x: Tensor):
+    return torch.zeros(x.size(), dtype=11)
+
+def always(x: Tensor):
+    return torch.ones(x.size(), dtype=11)
+
+def atan2(y: Tensor, x: Tensor):
+    return torch.atan2(floating(y), floating(x))
+
+def shift_right(x: Tensor, bits: Tensor):
+    return torch.floor_divide(x, torch.pow(2, bits))
+
+def shift_right_by_number(x: Tensor, bits: number):
+    return torch.floor_divide(x, 1 << int(bits))
+
+def softmax(x: Tensor, dim: int, dtype: Optional[int]):
+    return (x if dtype is None else x.to(dtype)).softmax(dim)
+
+def log_softmax(x: Tensor, dim: int, dtype: Optional[int]):
+    return (x if dtype is None else x.to(dtype)).log_softmax(dim)
+
 def exp2(x: Tensor):
     return torch.pow(2.0, floating(x))
 
@@ -143,6 +167,19 @@ bool isNotBool(const Call& call) {
   return call.tensor(0).dtype != DType::Bool && call.tensor(0).dtype != DType::Unknown;
 }
 
+bool hasIntegers(const Call& call) {
+  return isInteger(call.tensor(0).dtype) || call.tensor(0).dtype == DType::Bool;
+}
+
+bool mayBeNegative(const Call& call) {
+  return isInteger(call.tensor(0).dtype) && !isUnsigned(call.tensor(0).dtype);
+}
+
+/// The exporter converts the result, not the operand.
+bool converts(const Call& call) {
+  return call.given("dtype") && call.dtype("dtype", DType::Unknown) != call.tensor(0).dtype;
+}
+
 bool truncatesFloats(const Call& call) {
   return call["rounding_mode"] == Fact::string("trunc") &&
          (isFloating(call.tensor(0).dtype) || isFloating(call.tensor(1).dtype));
@@ -169,6 +206,18 @@ const std::unordered_map<std::string, Equivalent>& equivalents() {
         {"repeat_interleave.self_Tensor",
          {"repeat_interleave", [](const Call& call) { return product(call.dims(1)) != 1; }}},
         {"div.Tensor_mode", {"truncated_div", truncatesFloats}},
+        {"ceil.", {"same", hasIntegers}},
+        {"floor.", {"same", hasIntegers}},
+        {"round.", {"same", hasIntegers}},
+        {"isnan.", {"never", hasIntegers}},
+        {"isfinite.", {"always", hasIntegers}},
+        {"atan2.", {"atan2", hasIntegers}},
+        {"bitwise_right_shift.Tensor", {"shift_right", mayBeNegative}},
+        {"bitwise_right_shift.Tensor_Scalar", {"shift_right_by_number", mayBeNegative}},
+        {"__rshift__.Tensor", {"shift_right", mayBeNegative}},
+        {"__rshift__.Scalar", {"shift_right_by_number", mayBeNegative}},
+        {"softmax.int", {"softmax", converts}},
+        {"log_softmax.int", {"log_softmax", converts}},
         {"all.", {"all", isNotBool}},
         {"any.", {"any", isNotBool}},
         {"all.dim", {"all_dim", isNotBool}},

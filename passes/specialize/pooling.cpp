@@ -10,7 +10,7 @@ using aten::Call;
 bool isStatic(const Dims& dims) { return constantsOf(dims).has_value(); }
 
 /// Told to count the padding, ONNX Runtime also counts where a last window overhangs it.
-Values padFirst(const Rewrite& rewrite, int64_t axes) {
+Values withoutOverhang(const Rewrite& rewrite, int64_t axes) {
   jit::Graph& graph = rewrite.graph();
   const Axes padding = rewrite.call.axes("padding");
   if (std::ranges::count(padding, 0) == std::ssize(padding)) {
@@ -18,14 +18,24 @@ Values padFirst(const Rewrite& rewrite, int64_t axes) {
                          {rewrite.node->input(0), rewrite.input("kernel_size"),
                           rewrite.input("stride"), rewrite.input("padding"), true, false})};
   }
+  const Axes strides =
+      rewrite.call.axes(rewrite.call.axes("stride").empty() ? "kernel_size" : "stride");
   Axes margins;
-  for (int64_t axis = axes; axis-- > 0;)
-    margins.insert(margins.end(), 2, padding[axis % padding.size()]);
-  jit::Value* padded =
-      graph.insert(c10::aten::constant_pad_nd, {rewrite.node->input(0), c10::IValue(margins)});
-  jit::Value* pooled = graph.insert(rewrite.node->kind(),
-                                    {padded, rewrite.input("kernel_size"), rewrite.input("stride"),
-                                     c10::IValue(Axes(axes, 0)), true, false});
+  Axes overhangs;
+  for (int64_t axis = axes; axis-- > 0;) {
+    margins.insert(margins.end(), 2, padding[axis]);
+    overhangs.insert(overhangs.end(), {0, strides[axis] - 1});
+  }
+  const auto pad = [&](jit::Value* values, const Axes& widths) {
+    return graph.insert(c10::aten::constant_pad_nd, {values, c10::IValue(widths)});
+  };
+  const auto average = [&](jit::Value* values) {
+    return graph.insert(rewrite.node->kind(), {pad(values, overhangs), rewrite.input("kernel_size"),
+                                               c10::IValue(strides)});
+  };
+  jit::Value* padded = pad(rewrite.node->input(0), margins);
+  jit::Value* pooled = graph.insert(
+      c10::aten::div, {average(padded), average(graph.insert(c10::aten::ones_like, {padded}))});
   // A window that starts in the padding is dropped.
   for (int64_t axis = -axes; axis < 0; ++axis) {
     jit::Value* length =
@@ -34,6 +44,14 @@ Values padFirst(const Rewrite& rewrite, int64_t axes) {
     pooled = graph.insert(c10::aten::narrow, {pooled, axis, 0, length});
   }
   return {pooled};
+}
+
+Values asBatchOfOne(const Rewrite& rewrite) {
+  jit::Graph& graph = rewrite.graph();
+  Values arguments = rewrite.node->inputs().vec();
+  arguments[0] = graph.insert(c10::aten::unsqueeze, {arguments[0], 0});
+  jit::Value* pooled = graph.insertNode(graph.create(rewrite.node->kind(), arguments))->output();
+  return {graph.insert(c10::aten::squeeze, {pooled, 0})};
 }
 
 /// The exporter does not let one number stand for every axis.
@@ -81,9 +99,10 @@ Values decomposePool(const Rewrite& rewrite) {
   const Dims padding = call.integers("padding");
   const int64_t axes = call.name()[call.name().size() - 2] - '0';
   if (isStatic(call.integers("kernel_size") + call.integers("stride") + padding)) {
+    if (call.tensor(0).rank() == axes + 1) return asBatchOfOne(rewrite);
     if (Values spelled = spellOut(rewrite, axes); !spelled.empty()) return spelled;
     const bool countsOverhang = call.flag("ceil_mode") && call.flag("count_include_pad");
-    return countsOverhang ? padFirst(rewrite, axes) : Values();
+    return countsOverhang ? withoutOverhang(rewrite, axes) : Values();
   }
   const bool padded = std::ranges::any_of(padding, [](Expr margin) { return margin != 0; });
   const Dims spatial = subDims(call.dims(0), -axes);
