@@ -24,7 +24,9 @@ Values withoutOverhang(const Rewrite& rewrite, int64_t axes) {
   Axes overhangs;
   for (int64_t axis = axes; axis-- > 0;) {
     margins.insert(margins.end(), 2, padding[axis]);
-    overhangs.insert(overhangs.end(), {0, strides[axis] - 1});
+    // No window starts in the padding.
+    const int64_t room = rewrite.call.axes("kernel_size")[axis] - padding[axis];
+    overhangs.insert(overhangs.end(), {0, std::min(strides[axis], room) - 1});
   }
   const auto pad = [&](jit::Value* values, const Axes& widths) {
     return graph.insert(c10::aten::constant_pad_nd, {values, c10::IValue(widths)});
@@ -34,16 +36,8 @@ Values withoutOverhang(const Rewrite& rewrite, int64_t axes) {
                                                c10::IValue(strides)});
   };
   jit::Value* padded = pad(rewrite.node->input(0), margins);
-  jit::Value* pooled = graph.insert(
-      c10::aten::div, {average(padded), average(graph.insert(c10::aten::ones_like, {padded}))});
-  // A window that starts in the padding is dropped.
-  for (int64_t axis = -axes; axis < 0; ++axis) {
-    jit::Value* length =
-        rewrite.builder.build(rewrite.result().tensor().dim(axis), c10::IntType::get());
-    if (length == nullptr) rewrite.refuse("with ceil_mode, set count_include_pad=False");
-    pooled = graph.insert(c10::aten::narrow, {pooled, axis, 0, length});
-  }
-  return {pooled};
+  jit::Value* covered = average(graph.insert(c10::aten::ones_like, {padded}));
+  return {graph.insert(c10::aten::div, {average(padded), covered})};
 }
 
 Values asBatchOfOne(const Rewrite& rewrite) {
