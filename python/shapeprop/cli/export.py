@@ -2,8 +2,7 @@
 
 import argparse
 from pathlib import Path
-
-import torch
+from typing import Any
 
 from shapeprop.cli import options
 from shapeprop.cli.export_summary import describe
@@ -101,7 +100,7 @@ def _names(words: list[str]) -> list[str]:
     return [name.strip() for word in words for name in word.split(",") if name.strip()]
 
 
-def _move_code_to_cpu(model: torch.jit.ScriptModule) -> None:
+def _move_code_to_cpu(model: Any) -> None:
     """Loading moves the weights, but a trace also writes its GPU's name into the code."""
     for module in model.modules():
         for method in map(module._c._get_method, module._c._method_names()):

@@ -86,6 +86,16 @@ class Job:
         inputs = [value.debugName() for value in self.prepared.graph.inputs()]
         return inputs[len(self.prepared.input_names) :]
 
+    @property
+    def tensors_read(self) -> list[torch.Tensor]:
+        nodes = self.prepared.graph.findAllNodes("prim::Constant")
+        constants = [
+            node.t("value")
+            for node in nodes
+            if node.output().type().kind() == "TensorType" and node.hasAttribute("value")
+        ]
+        return [*self.prepared.parameters, *constants]
+
     def finish(self, converted: bytes) -> tuple[bytes, Summary]:
         """Annotate the converted model, and stop if it is provably not the same model."""
         analysis = Analysis(self.prepared.original)

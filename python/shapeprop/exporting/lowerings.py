@@ -142,7 +142,7 @@ def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
     return results
 
 
-def complete_loops(graph: torch.Graph) -> None:
+def complete_loops(graph: Any) -> None:
     """Give a body's index and condition the rank that ONNX Runtime demands of them."""
     for loop in graph.findAllNodes("onnx::Loop"):
         for parameter, example in zip(next(loop.blocks()).inputs(), (0, True), strict=False):

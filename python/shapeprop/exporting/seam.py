@@ -19,6 +19,7 @@ from shapeprop.errors import Error, ModelError
 from shapeprop.exporting.job import Job, in_mode
 from shapeprop.exporting.lowerings import LOWERINGS, complete_loops, conform
 from shapeprop.exporting.output import output_to
+from shapeprop.exporting.rebinding import refuse_rebound, tensor_attributes
 from shapeprop.exporting.settings import Settings
 from shapeprop.exporting.summary import Summary
 
@@ -76,8 +77,11 @@ def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> Any
 def _create_jit_graph(stock: Callable[..., Any], job: Job, model: Any, args: Any) -> Any:
     result = ()
     if job.prepared is None:
+        before = tensor_attributes(model)
+        weights = torch.jit._unique_state_dict(model, keep_vars=True)
         graph, _, result, _ = stock(model, args)
-        job.prepare_trace(graph, torch.jit._unique_state_dict(model, keep_vars=True))
+        job.prepare_trace(graph, weights)
+        refuse_rebound(before, model, job.tensors_read)
     return job.prepared.graph, job.prepared.parameters, result, None
 
 

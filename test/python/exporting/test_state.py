@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 import torch
 from exported import output_shapes, reloaded
-from stateful import STATEFUL, InPlace, Layers, Numbers, StartsAsNone
+from stateful import STATEFUL, Cell, InPlace, Layers, Numbers, StartsAsNone
 from torch import nn
 
 import shapeprop
@@ -118,6 +118,17 @@ def test_state_is_refused_unless_lifted_or_frozen(make):
     assert summary.frozen
     assert summary.input_names == ["x"]
     assert shapeprop.verify(model, serialized, summary).status == "passed"
+
+
+@pytest.mark.parametrize(("make", "path"), [(Cell, "h"), (Layers, "layers.0.tails")])
+def test_a_python_module_that_assigns_state_is_refused(make, path):
+    with pytest.raises(shapeprop.ModelError, match=f"attribute '{path}'.*torch.jit.script"):
+        shapeprop.export(make(), torch.randn(2, 3, 4), io.BytesIO())
+
+
+def test_a_python_module_that_works_its_weight_out_on_each_call_is_not():
+    model = nn.utils.spectral_norm(nn.Linear(4, 2))
+    assert shapeprop.export(model, torch.randn(2, 4), io.BytesIO()).output_names == ["output"]
 
 
 class History(nn.Module):
