@@ -11,15 +11,21 @@ namespace {
 
 std::vector<Parameter> parametersOf(const Program& program, ModelState& state) {
   std::vector<Parameter> parameters;
+  std::unordered_set<std::string> names;
   const auto inputs = program.graph->inputs();
   for (size_t i = program.firstArgument(); i < inputs.size(); ++i) {
     Parameter& parameter = parameters.emplace_back();
     parameter.name = inputs[i]->debugNameBase();
     parameter.type = sketchOf(*inputs[i]->type());
-    if (!program.schema) continue;
-    const c10::Argument& argument = program.schema->arguments()[i];
-    parameter.name = argument.name();
-    if (argument.default_value()) parameter.defaultValue = state.import(*argument.default_value());
+    if (program.schema) {
+      const c10::Argument& argument = program.schema->arguments()[i];
+      parameter.name = argument.name();
+      if (argument.default_value())
+        parameter.defaultValue = state.import(*argument.default_value());
+    }
+    // A trace may give two parameters one name.
+    if (!names.insert(parameter.name).second)
+      parameter.name += "_" + std::to_string(parameters.size() - 1);
   }
   return parameters;
 }

@@ -109,13 +109,18 @@ def script_specs(
             keywords = dict(args.pop())
     if len(args) > len(parameters):
         raise UsageError(f"the model takes {len(parameters)} arguments, but {len(args)} are given")
-    values = {parameter.name: value for parameter, value in zip(parameters, args, strict=False)}
+    names: list[str] = []
+    for (
+        parameter
+    ) in parameters:  # A trace may give two parameters one name. The pass does the same.
+        names.append(parameter.name + f"_{len(names)}" * (parameter.name in names))
+    values = dict(zip(names, args, strict=False))
     for name in keywords:
-        if name in values or all(parameter.name != name for parameter in parameters):
+        if name in values or name not in names:
             raise UsageError(f"the model takes no further argument '{name}'")
     values |= keywords
     return [
-        f"{parameter.name}:{writer.spec(values[parameter.name], parameter.name, graph_name)}"
-        for parameter, graph_name in zip(parameters, graph_names, strict=True)
-        if parameter.name in values
+        f"{name}:{writer.spec(values[name], name, graph_name)}"
+        for name, graph_name in zip(names, graph_names, strict=True)
+        if name in values
     ]

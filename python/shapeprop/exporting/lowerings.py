@@ -145,7 +145,9 @@ def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
 def complete_loops(graph: Any) -> None:
     """Give a body's index and condition the rank that ONNX Runtime demands of them."""
     for loop in graph.findAllNodes("onnx::Loop"):
-        for parameter, example in zip(next(loop.blocks()).inputs(), (0, True), strict=False):
+        # The exporter's own loops take their index in the shape of their trip count.
+        index = [0] if _rank(loop.inputsAt(0).type()) == 1 else 0
+        for parameter, example in zip(next(loop.blocks()).inputs(), (index, True), strict=False):
             if _rank(parameter.type()) is None:
                 parameter.setType(torch.TensorType.create_from_tensor(torch.tensor(example)))
 

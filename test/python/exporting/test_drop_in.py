@@ -198,3 +198,16 @@ def test_a_failed_export_leaves_the_old_file(tmp_path):
     with pytest.raises(shapeprop.ModelError):
         shapeprop.export(script("torch.cummax(x, 0)[0]"), torch.ones(3), path)
     assert [(entry, entry.read_bytes()) for entry in tmp_path.iterdir()] == [(path, b"old")]
+
+
+def test_a_trace_that_gives_two_parameters_one_name():
+    def cosine(x):
+        return x.cos()
+
+    model = torch.jit.trace(
+        lambda *xs: cosine(xs[0]) - cosine(xs[1]), (torch.ones(2), torch.ones(1))
+    )
+    first, second = (argument.name for argument in model.schema.arguments)
+    assert first == second
+    summary = shapeprop.export(model, (torch.ones(2), torch.ones(1)), io.BytesIO())
+    assert summary.input_names == [first, f"{first}_1"]

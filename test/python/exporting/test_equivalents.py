@@ -1,8 +1,14 @@
 """Operators that the stock exporter lowers wrongly at any size, or not at all."""
 
+import io
+
+import onnx
 import pytest
-from exported import exported, reloaded, script
+import torch
+from exported import assert_matches, exported, reloaded, script
 from torch import nn
+
+import shapeprop
 
 
 @pytest.mark.parametrize(
@@ -41,3 +47,10 @@ def test_the_export_computes_the_same(source):
 
 def test_a_loop_that_the_exporter_makes_up_can_run():
     exported(reloaded(nn.EmbeddingBag(5, 3)), "i64[B,T]", exact=False)
+
+
+def test_a_split_at_positions_that_are_given_at_run_time():
+    model, file = script("torch.tensor_split(x[0], x[1, :2].long())[1]"), io.BytesIO()
+    x = torch.tensor([[1.0, 2, 3, 4], [1, 3, 0, 0]])
+    shapeprop.export(model, x, file)
+    assert_matches(onnx.load_from_string(file.getvalue()), model, x)
