@@ -31,19 +31,20 @@ class Parser {
  public:
   Parser(std::string_view text, const NameResolver& resolve) : text_(text), resolve_(resolve) {}
 
-  Expr wholeExpr() { return integer(whole()); }
-  Cond wholeCond() { return truth(whole()); }
+  Expr wholeExpr() { return whole(&Parser::integer); }
+  Cond wholeCond() { return whole(&Parser::truth); }
 
  private:
-  Value whole() {
+  template <typename Result>
+  Result whole(Result (Parser::*convert)(const Value&) const) {
     if (text_.size() > kMaxTextLength) {
       throw UsageError("an expression is longer than " + std::to_string(kMaxTextLength) + " bytes");
     }
     try {
-      Value value = disjunction();
+      const Value value = disjunction();
       skipSpace();
       if (at_ < text_.size()) fail("unexpected " + excerpt(text_.substr(at_)));
-      return value;
+      return (this->*convert)(value);
     } catch (const Overflow& error) {
       fail(error.what());
     } catch (const Contradiction& error) {
@@ -197,6 +198,7 @@ class Parser {
       return Fraction{number};
     }
     if (word == "True" || word == "False") return Cond(word == "True");
+    if (asIdentifier(word) != word) fail("expected a number or a name, not '" + word + "'");
     return Fraction{accept("(") ? call(word) : resolve_(word)};
   }
 

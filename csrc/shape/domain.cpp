@@ -88,12 +88,19 @@ void DimReader::finish() const {
   const NameResolver known = knownSymbols(pool());
   for (const auto& [name, range] : domain_.ranges) known(name);
   for (const std::string& text : domain_.assumptions) {
+    const auto explained = [&](const std::exception& error) {
+      return UsageError("in the assumption " + excerpt(text) + ": " + error.what());
+    };
     try {
       const Cond condition = parseCond(text, known);
       if (!condition.allExprs(&Expr::dependsOnlyOnInputs)) throw UsageError("it is too large");
       SymbolMap::instance().assume(condition);
     } catch (const UsageError& error) {
-      throw UsageError("in the assumption " + excerpt(text) + ": " + error.what());
+      throw explained(error);
+    } catch (const Overflow& error) {
+      throw explained(error);
+    } catch (const Contradiction& error) {
+      throw explained(error);
     }
   }
 }

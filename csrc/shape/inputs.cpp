@@ -200,6 +200,8 @@ auto explaining(const std::string& text, const Step& step) {
     throw explained(error);
   } catch (const Overflow& error) {
     throw explained(error);
+  } catch (const Contradiction& error) {
+    throw explained(error);
   }
 }
 

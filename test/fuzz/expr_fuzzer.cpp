@@ -23,6 +23,15 @@ Valuation sample(int64_t number) {
   };
 }
 
+/// Nothing if a number in it is too large to move to the other side.
+std::optional<std::string> printedForm(const auto& parsed) {
+  try {
+    return parsed.str();
+  } catch (const Overflow&) {
+    return std::nullopt;
+  }
+}
+
 template <typename Parse>
 void checkRoundTrip(std::string_view text, const Parse& parse) {
   Pool pool;
@@ -31,14 +40,14 @@ void checkRoundTrip(std::string_view text, const Parse& parse) {
   };
   try {
     const auto first = parse(text, resolve);
-    const std::string printed = first.str();
+    const auto printed = printedForm(first);
     // A fresh symbol, which stands for too large an expression, would be read as an input.
-    if (pool.symbolCount() > std::ssize(pool.inputs())) return;
-    const auto second = parse(printed, resolve);
+    if (!printed || pool.symbolCount() > std::ssize(pool.inputs())) return;
+    const auto second = parse(*printed, resolve);
     for (int64_t number = 0; number < kSamples; ++number) {
       const auto before = evaluate(first, sample(number));
       const auto after = evaluate(second, sample(number));
-      require(!before || !after || before == after, printed + " is read as " + second.str());
+      require(!before || !after || before == after, *printed + " is read as something else");
     }
   } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): the one way to refuse.
   }

@@ -72,9 +72,9 @@ TEST(Specs, BindInOrderOrByName) {
 
 TEST(Specs, ThatAreBadAreUsageErrors) {
   for (const std::string& spec : std::vector<std::string>{
-           "", "f32", "f33[B]", "f32[B", "f32[B,,3]", "f32[-2]", "f32[B//0]", "f32[B+]", "None",
-           "f32[9999999999,9999999999]", "f32[99999999999999999999]", std::string(100, '['),
-           "f32[" + std::string(1 << 17, 'B') + "]"}) {
+           "", "f32", "f33[B]", "f32[B", "f32[B,,3]", "f32[-2]", "f32[B//0]", "f32[B+]", "f32[B/0]",
+           "f32[B % or]", "None", "f32[9999999999,9999999999]", "f32[99999999999999999999]",
+           std::string(100, '['), "f32[" + std::string(1 << 17, 'B') + "]"}) {
     EXPECT_THROW(read(spec), UsageError) << spec.substr(0, 40);
   }
 }
