@@ -125,7 +125,7 @@ std::vector<Doubt> seedOutputs(Model& model, const Facts& expected, const Seeds&
 
 }  // namespace
 
-Annotated annotate(std::string_view bytes, const AnnotateOptions& options) {
+Annotated annotate(std::string_view bytes, const AnnotateOptions& options) try {
   const SymbolMap::Guard guard;
   ModelFile file(bytes);
   Model& model = file.model();
@@ -143,6 +143,9 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) {
   takeStock(model, result);
   result.model = file.serialize(describeDomain(stated, options.domain));
   return result;
+} catch (const Undecidable& error) {
+  // The walk goes on past an overflow, but rewriting and printing cannot.
+  throw ModelError(error.what());
 }
 
 Finished finishExport(std::string_view bytes, const ExportFacts& facts) {

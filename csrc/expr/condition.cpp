@@ -43,7 +43,11 @@ std::optional<Cond> invertDivision(Pool& pool, const Polynomial& sum) {
   }
   const int64_t divisor = atom->operands[1].value();
   const int64_t slack = term.coefficient > 0 ? 0 : divisor - 1;
-  const int64_t offset = checked::add(checked::mul(sum.constant, divisor), slack);
+  int64_t offset = 0;
+  if (__builtin_mul_overflow(sum.constant, divisor, &offset) ||
+      __builtin_add_overflow(offset, slack, &offset)) {
+    return std::nullopt;
+  }
   return Cond::nonNegative(
       pool.make(Polynomial::of(offset).plus(Polynomial::of(atom->operands[0]), term.coefficient)));
 }
