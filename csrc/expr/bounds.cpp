@@ -29,8 +29,11 @@ Range intervalOf(const Polynomial& polynomial) {
 
 /// Expands about the atoms' lower bounds: `H*W - H - W + 1` is `h*w` with `h, w >= 0`.
 Range shiftedIntervalOf(const Polynomial& polynomial) {
+  // Each factor doubles the number of terms.
+  constexpr size_t kMaxFactors = 6;
   Polynomial shifted = Polynomial::of(polynomial.constant);
   for (const Term& term : polynomial.terms) {
+    if (term.factors.size() > kMaxFactors) return {};
     Polynomial product = Polynomial::of(term.coefficient);
     for (const Node* factor : term.factors) {
       const Range range = boundsAsStated(*factor);

@@ -114,6 +114,10 @@ TEST_F(Algebra, SelectFindsPlainForms) {
 
 TEST_F(Algebra, OverflowIsCaught) { EXPECT_THROW(expr("H") * (1LL << 62) * 4, Overflow); }
 
+TEST_F(Algebra, ADivisionStaysWhereUndoingItWouldOverflow) {
+  EXPECT_EQ(cond("A*B*C//4096 >= 4611686018427387").str(), "(A*B*C)//4096 >= 4611686018427387");
+}
+
 TEST_F(Algebra, AHugeExpressionWidens) {
   Expr size = expr("H");
   for (int i = 0; i < 100; ++i) size = floorDiv(size * 3 + expr("W"), 7) * 2;

@@ -147,6 +147,10 @@ PAST_THE_LIMITS = {
     "large product": (["-i", f"f32[{2**62},4]"], "overflows"),
     "large power": (["-i", "f32[((B + 9)**16)**16,4]"], "overflows"),
     "long sum": (["-i", f"f32[{names(9000, '+')},4]"], "too large"),
+    "long products": (
+        ["-i", f"f32[{names(700, '+', names(10, '*', 'n{}_{{0}}'))},4]"],
+        "too large",
+    ),
     "division by zero": (["-i", "f32[B//0,4]"], "division by zero"),
     "large range": (["-i", "f32[B,4]", "--range", f"B=1..{2**64}"], "2**62"),
     "long assumption": (["-i", "f32[B,4]", "--assume", "B > 0" + " " * 65536], "longer than"),
