@@ -85,7 +85,7 @@ class Eliminator {
       const int64_t coefficient = relation.sum->sum.coefficientOf(term.factors);
       if (coefficient == 0 || checked::mod(term.coefficient, coefficient) != 0) continue;
       const int64_t multiple = checked::floorDiv(term.coefficient, coefficient);
-      const Polynomial rest = polynomial.plus(relation.sum->sum, -multiple);
+      const Polynomial rest = polynomial.plus(relation.sum->sum, checked::mul(multiple, -1));
       if (rest.terms.size() > polynomial.terms.size()) continue;
       const int further = rest.terms.size() < polynomial.terms.size() ? depth : 0;
       range = range.intersect(step(rest, further) + relation.range * Range::point(multiple));

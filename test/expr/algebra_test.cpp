@@ -118,6 +118,11 @@ TEST_F(Algebra, ADivisionStaysWhereUndoingItWouldOverflow) {
   EXPECT_EQ(cond("A*B*C//4096 >= 4611686018427387").str(), "(A*B*C)//4096 >= 4611686018427387");
 }
 
+TEST_F(Algebra, TheLeastCoefficientIsNotNegated) {
+  assume("a*b <= 5");
+  EXPECT_TRUE((expr("a*b") * INT64_MIN).bounds().contains(0));
+}
+
 TEST_F(Algebra, AHugeExpressionWidens) {
   Expr size = expr("H");
   for (int i = 0; i < 100; ++i) size = floorDiv(size * 3 + expr("W"), 7) * 2;
