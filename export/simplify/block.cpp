@@ -175,7 +175,17 @@ ValueId Block::constant(const TensorFact& tensor) {
   if (const auto holder = holderOf(tensor)) return *holder;
   Attribute value;
   value.name = "value";
-  value.value = tensor;
+  // It is written out after the assumptions that make it constant have ended.
+  TensorFact fixed(tensor.dtype, Dims());
+  for (const Expr dim : tensor.dims()) fixed.shape->emplace_back(dim.constant().value());
+  fixed.contents.emplace();
+  for (const Fact& element : tensor.contents.value()) {
+    fixed.contents->push_back(
+        element.is(Fact::Kind::Bool)  ? Fact::boolean(element.truth().simplified().isTrue())
+        : element.is(Fact::Kind::Int) ? Fact(Expr(element.integer().constant().value()))
+                                      : Fact(Real(element.real().constant().value())));
+  }
+  value.value = std::move(fixed);
   const ValueId id = emit("Constant", {}, value.value, {value});
   noteContents(id);
   return id;

@@ -7,6 +7,7 @@
 #include "passes/specialize/fold.h"
 #include "passes/specialize/functionalize.h"
 #include "passes/specialize/lift.h"
+#include "passes/specialize/lists.h"
 #include "passes/specialize/pipeline.h"
 #include "passes/specialize/quantized.h"
 #include "passes/specialize/stateless.h"
@@ -132,6 +133,7 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
     if (!pipeline.foldIf(decompose(pipeline.analysis(), operators))) break;
   }
   refuseWrittenTensors(graph, functional.writtenState, names, cure, warnings);
+  refuseListOperations(pipeline.analysis(), operators);
 
   prepared_ = pipeline.take();
   const SymbolMap::Guard guard(prepared_->map);

@@ -108,7 +108,7 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
   jit::Value* first = node->input(0);
   if (separatePieces_.contains(first)) return;
   if (node->kind() == prim::ListUnpack && parentOf(first) != nullptr) {
-    for (jit::Value* output : node->outputs()) parents_[output] = first;
+    for (jit::Value* output : node->outputs()) views_.insert(output);
   } else if (found.operands == aten::Operands::Script) {
     // Containers: whatever goes in may come out.
     for (jit::Value* input : node->inputs()) {
@@ -119,7 +119,7 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
   } else if (viewsOrCopies(node->kind())) {
     const Fact& operand = findings_.of(first);
     if (operand.isTensor() && operand.tensor().layout.contiguous) {
-      parents_[node->output()] = first;
+      views_.insert(node->output());
     } else if (node->kind() != op::contiguous || !operand.isTensor() ||
                !isNeverContiguous(operand.tensor())) {
       link(first, node->output(), node, true);
@@ -136,7 +136,7 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
     if (isList && !std::ranges::all_of(node->output()->uses(), isUnpack)) {
       link(first, node->output(), node);
     } else {
-      parents_[node->output()] = first;
+      views_.insert(node->output());
     }
   } else if (found.writes.empty()) {
     for (size_t i = 0; i < found.aliases.size(); ++i) {
@@ -155,10 +155,10 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
 }
 
 jit::Value* Views::parentOf(jit::Value* value) const {
-  const auto found = parents_.find(value);
-  if (found == parents_.end()) return nullptr;
+  if (!views_.contains(value)) return nullptr;
   // A piece of a `split` is a view of the tensor, by way of the list.
-  return value->node()->kind() == prim::ListUnpack ? parents_.at(found->second) : found->second;
+  jit::Node* maker = value->node();
+  return (maker->kind() == prim::ListUnpack ? maker->input()->node() : maker)->input(0);
 }
 
 jit::Value* Views::rootOf(jit::Value* value) const {
@@ -167,7 +167,7 @@ jit::Value* Views::rootOf(jit::Value* value) const {
 }
 
 bool Views::makesViews(jit::Node* node) const {
-  return !node->outputs().empty() && parents_.contains(node->output(0));
+  return !node->outputs().empty() && views_.contains(node->output(0));
 }
 
 jit::Value* Views::replay(jit::Value* view, jit::Value* parent) {

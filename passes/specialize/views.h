@@ -16,7 +16,7 @@ class Views {
   /// Whether the node does nothing but make such views.
   bool makesViews(jit::Node* node) const;
   /// Counts a new node's result as a view of its first operand.
-  void addView(jit::Node* node) { parents_[node->output()] = node->input(0); }
+  void addView(jit::Node* node) { views_.insert(node->output()); }
 
   /// Inserts the view again, as a view of `parent`.
   static jit::Value* replay(jit::Value* view, jit::Value* parent);
@@ -45,7 +45,8 @@ class Views {
   jit::Node* readerAfter(jit::Value* value, jit::Node* write) const;
 
   const Findings& findings_;
-  std::unordered_map<jit::Value*, jit::Value*> parents_;
+  /// Each is a view of whatever is now the first operand of its node.
+  std::unordered_set<jit::Value*> views_;
   /// Lists of pieces that share no element with any tensor that is read later.
   std::unordered_set<jit::Value*> separatePieces_;
   /// Between roots, and the containers that hold them.

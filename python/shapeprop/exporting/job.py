@@ -1,5 +1,6 @@
 """One export: prepares the graph, and checks and writes what the exporter made of it."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import onnx
 import torch
 
 from shapeprop import _native
@@ -16,6 +18,9 @@ from shapeprop.exporting.arguments import DynamicAxes, SpecWriter, named_axes, s
 from shapeprop.exporting.settings import Settings
 from shapeprop.exporting.summary import State, Summary, metadata
 from shapeprop.jobs import Specs, program_of, request_of
+
+#: The exporter guesses the types around these operators, and does not check its guesses.
+_LOOSELY_TYPED = re.compile("If|Loop|Sequence|Optional")
 
 
 @dataclass
@@ -123,6 +128,8 @@ class Job:
                 f"cannot export {self.prepared.site_of(name)}: the exporter's lowering only works "
                 f"if {condition}; assume that, or write it with other operators"
             )
+        if any(_LOOSELY_TYPED.match(operator) for operator in done["operators"]):
+            _check_types(done["model"])
         warn_of_pinned_sizes(analysis)
         for warning in done["warnings"]:
             _warn(warning)
@@ -138,6 +145,16 @@ class Job:
             frozen=self.prepared.frozen,
             quantized=self.prepared.is_quantized,
         )
+
+
+def _check_types(model: bytes) -> None:
+    try:
+        onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
+        raise ModelError(
+            "the exporter's lowering of a branch, a loop or a list is not valid ONNX "
+            f"({' '.join(str(error).split())[:400]}); pass only tensors through them"
+        ) from error
 
 
 def _warn(message: str) -> None:

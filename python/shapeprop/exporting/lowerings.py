@@ -142,8 +142,18 @@ def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
     return results
 
 
-def complete_loops(graph: Any) -> None:
-    """Give a body's index and condition the rank that ONNX Runtime demands of them."""
+def _holds_untyped(kind: Any) -> bool:
+    element = kind.getElementType() if isinstance(kind, torch.ListType) else None
+    return isinstance(element, torch.TensorType) and element.dtype() is None
+
+
+def complete_subgraphs(graph: Any) -> None:
+    """Give their inputs and outputs the types that ONNX Runtime demands."""
+    for branch in graph.findAllNodes("onnx::If"):
+        for results in zip(*(block.outputs() for block in branch.blocks()), strict=True):
+            for result, other in (results, results[::-1]):
+                if _holds_untyped(result.type()):  # An empty list.
+                    result.setType(other.type())
     for loop in graph.findAllNodes("onnx::Loop"):
         # The exporter's own loops take their index in the shape of their trip count.
         index = [0] if _rank(loop.inputsAt(0).type()) == 1 else 0

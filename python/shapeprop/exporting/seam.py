@@ -17,7 +17,7 @@ from torch.onnx._internal.torchscript_exporter import _globals, jit_utils, regis
 from shapeprop import _native
 from shapeprop.errors import Error, ModelError
 from shapeprop.exporting.job import Job, in_mode
-from shapeprop.exporting.lowerings import LOWERINGS, complete_loops, conform
+from shapeprop.exporting.lowerings import LOWERINGS, complete_subgraphs, conform
 from shapeprop.exporting.output import output_to
 from shapeprop.exporting.rebinding import refuse_rebound, tensor_attributes
 from shapeprop.exporting.settings import Settings
@@ -62,7 +62,7 @@ def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> Any
         _thread.job, _thread.verbose = job, bool(options.get("verbose"))
         try:
             result = stock(**options | {"dynamic_axes": {}})
-        except (RuntimeError, TypeError) as error:
+        except (RuntimeError, TypeError, IndexError) as error:
             if isinstance(error, Error) or job.prepared is None:
                 raise
             raise ModelError(f"the exporter failed: {_reason(error)}") from error
@@ -155,7 +155,7 @@ class _Passes:
 
     @staticmethod
     def _rename(job: Job, stock: Callable[..., None], graph: torch.Graph) -> None:
-        complete_loops(graph)
+        complete_subgraphs(graph)
         job.prepared.find_seeds(graph)
         stock(graph)
         job.prepared.publish_seeds()

@@ -117,7 +117,9 @@ class Inputs:
         def argument(entry: Entry) -> Any:
             if id(entry) in names:
                 array = arrays[names[id(entry)]]
-                return torch.tensor(array) if entry["kind"] == "tensor" else array.item()
+                # NumPy gives an empty array other strides than a new tensor has.
+                tensor = torch.tensor(array).clone(memory_format=torch.contiguous_format)
+                return tensor if entry["kind"] == "tensor" else array.item()
             items = [argument(item) for item in entry.get("items", [])]
             containers = {
                 "list": items,

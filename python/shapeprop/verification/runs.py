@@ -139,7 +139,10 @@ class _Pair:
                     )
             if name not in wanted:
                 continue
-            arrays = arrays_of(result)
+            # A list of numbers may be exported as one vector.
+            is_vector = isinstance(result, np.ndarray) and result.ndim == 1
+            of_numbers = is_vector and all(want.ndim == 0 for want in wanted[name])
+            arrays = arrays_of(list(result) if of_numbers else result)
             if len(arrays) != len(wanted[name]):
                 raise _MismatchError(
                     f"'{name}' has {len(arrays)} tensors, but the model gives {len(wanted[name])}"

@@ -120,3 +120,14 @@ def test_a_cache_of_constants_is_no_state():
     exported(reloaded(Caching(of_input=False)), "f32[B,4]")
     with pytest.raises(shapeprop.ModelError, match="attribute 'cache'"):
         exported(reloaded(Caching(of_input=True)), "f32[B,4]")
+
+
+def test_a_write_through_a_view_of_a_tensor_that_was_reshaped_in_place():
+    source = """
+def f(x):
+    y = x.clone()
+    y.t_()
+    y[-1] = 1
+    return y
+"""
+    exported(script(source), "f32[B,T]")

@@ -205,3 +205,47 @@ def f(x):
     return found
 """
     assert output_shapes(exported(script(source), "f32[B,T]")) == [["B", "T"], ["B*T", 2]]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (
+            "s = x.size(); s.sort(); return x.reshape(s)",
+            "aten::sort.*keep its contents in a tensor",
+        ),
+        ("s: List[int] = x[0].long().tolist(); return x * int(x.size() == s)", "compares lists"),
+        (
+            """a = [x]
+    b = a if bool(x.sum() > 0) else [x, x]
+    b.append(x + 1)
+    return torch.stack(a)""",
+            "aten::append.*read under another name",
+        ),
+        (
+            """a: List[Tensor] = []
+    for i in range(x.size(0)):
+        a.append(x.long() if i > 1 else x)
+    return a[-1]""",
+            "not valid ONNX",
+        ),
+    ],
+)
+def test_what_onnx_would_do_otherwise_to_a_list_is_refused(body, message):
+    source = "def f(x):\n    " + body.replace("; ", "\n    ")
+    with pytest.raises(shapeprop.ModelError, match=message):
+        exported(script(source), "f32[B,T]")
+
+
+def test_a_list_that_stays_empty_on_one_side_of_a_branch():
+    source = """
+def f(x):
+    found: List[Tensor] = []
+    if x.size(1) > 2:
+        return found, x
+    found.append(x)
+    return found, x + 1
+"""
+    model, file = script(source), io.BytesIO()
+    summary = shapeprop.export_specs(model, "f32[B,T]", file)
+    assert shapeprop.verify(model, file.getvalue(), summary).status == "passed"

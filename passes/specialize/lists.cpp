@@ -1,0 +1,94 @@
+#include "passes/specialize/lists.h"
+
+#include "passes/source.h"
+
+namespace shapeprop {
+namespace {
+
+namespace op = c10::aten;
+
+bool isList(const jit::Value* value) { return value->type()->kind() == c10::TypeKind::ListType; }
+
+[[noreturn]] void refuse(const jit::Node* node, const std::string& reason) {
+  throw ModelError("cannot export " + siteOf(node).str() + ": " + reason);
+}
+
+bool hasLowering(const jit::Node* write, const Findings& findings) {
+  const jit::Value* list = write->input(0);
+  const c10::TypePtr element = list->type()->containedType(0);
+  const c10::Symbol kind = write->kind();
+  if (element->kind() == c10::TypeKind::TensorType) {
+    if (kind != op::insert && kind != op::_set_item) {
+      return kind == op::append || kind == op::pop || kind == op::Delete || kind == op::add_;
+    }
+    // The exporter misplaces a position that counts from the end.
+    const Fact& position = findings.of(write->input(1));
+    return position.is(Fact::Kind::Int) && ge(position.integer(), 0).isTrue();
+  }
+  // Only an empty list of numbers starts as a sequence.
+  return kind == op::append && element->containedTypes().empty() &&
+         list->node()->kind() == prim::ListConstruct && list->node()->inputs().empty();
+}
+
+/// Whether `user` may run after `write`, on the same object that `value` was before it.
+bool readsLater(const jit::Value* value, jit::Node* user, jit::Node* write) {
+  for (jit::Node* outer = write; outer != nullptr; outer = outer->owningBlock()->owningNode()) {
+    if (user->isDominatedBy(outer)) return true;
+    if (outer->owningBlock() == value->node()->owningBlock()) break;
+    const jit::Node* around = outer->owningBlock()->owningNode();
+    if (around != nullptr && around->kind() == prim::Loop &&
+        user->isDominatedBy(outer->owningBlock()->param_node())) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Whether a list that `write` changes may be read afterwards as one of the `others`.
+bool isSeenElsewhere(jit::Node* write, const std::vector<jit::Value*>& others,
+                     const Analysis& analysis) {
+  const ObjectId written = analysis.findings.of(write->input(0)).id();
+  return written != 0 && std::ranges::any_of(others, [&](jit::Value* other) {
+           const ObjectId id = analysis.findings.of(other).id();
+           const auto isLater = [&](const jit::Use& use) {
+             return readsLater(other, use.user, write);
+           };
+           return other != write->input(0) && id != 0 &&
+                  analysis.map->heap().mayBeSameObject(id, written) &&
+                  write->isDominatedBy(other->node()) &&
+                  std::ranges::any_of(other->uses(), isLater);
+         });
+}
+
+}  // namespace
+
+void refuseListOperations(const Analysis& analysis, OperatorTable& operators) {
+  const SymbolMap::Guard guard(analysis.map);
+  const std::vector<jit::Node*> nodes = allNodes(analysis.program.graph->block());
+  std::vector<jit::Value*> lists;
+  for (jit::Node* node : nodes) {
+    std::ranges::copy_if(node->outputs(), std::back_inserter(lists), isList);
+    for (jit::Block* block : node->blocks())
+      std::ranges::copy_if(block->inputs(), std::back_inserter(lists), isList);
+  }
+  for (jit::Node* node : nodes) {
+    if (!node->kind().is_aten() || node->inputs().empty() || !isList(node->input(0))) continue;
+    if (node->kind() == op::eq || node->kind() == op::ne) {
+      refuse(node, "it compares lists that depend on data; compare tensors instead");
+    }
+    const Operator& found = operators.find(node);
+    if (found.operands != aten::Operands::Script || found.writes.empty()) continue;
+    if (!hasLowering(node, analysis.findings)) {
+      refuse(node,
+             "it changes a list that depends on data, a branch or a loop; keep its contents in a "
+             "tensor");
+    }
+    if (isSeenElsewhere(node, lists, analysis)) {
+      refuse(
+          node,
+          "it changes a list that may then be read under another name; copy it with list() first");
+    }
+  }
+}
+
+}  // namespace shapeprop

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "passes/analysis.h"
+#include "passes/operators.h"
+
+namespace shapeprop {
+
+/// Throws `ModelError` for what is still done to lists at run time, and ONNX would do otherwise.
+/// There a list of tensors is a sequence, which has one name, and a list of numbers is a tensor.
+void refuseListOperations(const Analysis& analysis, OperatorTable& operators);
+
+}  // namespace shapeprop
