@@ -72,6 +72,9 @@ void refuseListOperations(const Analysis& analysis, OperatorTable& operators) {
       std::ranges::copy_if(block->inputs(), std::back_inserter(lists), isList);
   }
   for (jit::Node* node : nodes) {
+    if (node->kind() == op::mul && isList(node->output())) {
+      refuse(node, "it repeats a list a number of times that is not fixed; use a tensor's repeat");
+    }
     if (!node->kind().is_aten() || node->inputs().empty() || !isList(node->input(0))) continue;
     if (node->kind() == op::eq || node->kind() == op::ne) {
       refuse(node, "it compares lists that depend on data; compare tensors instead");
