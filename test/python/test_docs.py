@@ -34,6 +34,25 @@ def test_the_readme_shows_what_the_example_prints(tmp_path, monkeypatch, capsys)
         assert " ".join(line.split()) in printed
 
 
+def test_the_page_on_custom_ops():
+    (example,) = blocks("docs/cpp.md", "python")
+    names = {}
+    exec(example, names)
+    assert names["report"]["complete"]
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for link in re.findall(r"\]\(([^):\s]+)\)", page.read_text()):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {link}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+                assert anchor in anchors, f"{page.name}: {link}"
+
+
 def test_the_streaming_page():
     (example,) = blocks("docs/streaming.md", "python")
     names = {}

@@ -210,6 +210,7 @@ def f(x):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
+        ("return [3] * x.size(0)", "aten::mul.*repeats a list"),
         (
             "s = x.size(); s.sort(); return x.reshape(s)",
             "aten::sort.*keep its contents in a tensor",
