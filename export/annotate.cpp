@@ -16,14 +16,17 @@ namespace {
 
 void takeStock(const Model& model, Annotated& result) {
   result.externalFiles = model.externalFiles;
-  std::unordered_map<std::string, int> counts;
+  // By operator, domain, and whether it lacks a rule.
+  std::map<std::tuple<std::string_view, std::string_view, bool>, int> counts;
   forEachNode(model.main(), [&](const GraphNode& node) {
-    const std::string name =
-        node.domain.empty() ? std::string(node.op) : std::format("{}::{}", node.domain, node.op);
-    ++counts[name];
-    if (node.function == nullptr && findRule(node) == nullptr) ++result.missingRules[name];
+    ++counts[{node.op, node.domain, node.function == nullptr && findRule(node) == nullptr}];
   });
-  result.operators.insert(counts.begin(), counts.end());
+  for (const auto& [kind, count] : counts) {
+    const auto& [op, domain, lacksRule] = kind;
+    const std::string name = domain.empty() ? std::string(op) : std::format("{}::{}", domain, op);
+    result.operators[name] += count;
+    if (lacksRule) result.missingRules[name] += count;
+  }
   if (model.opset > kNewestOpset) {
     result.warnings.push_back(
         std::format("the model uses opset {}, and its operators were taken to work as in opset {}",
@@ -141,7 +144,9 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) try {
   rewrite(model, options.simplify, result.warnings);
   declareFacts(model, true);
   takeStock(model, result);
-  result.model = file.serialize(describeDomain(stated, options.domain));
+  const auto metadata = describeDomain(stated, options.domain);
+  result.isPatch = options.allowPatch && !model.rewritten && model.graphs.size() == 1;
+  result.model = result.isPatch ? file.serializePatch(metadata) : file.serialize(metadata);
   return result;
 } catch (const Undecidable& error) {
   // The walk goes on past an overflow, but rewriting and printing cannot.

@@ -19,6 +19,8 @@ struct AnnotateOptions {
   Domain domain;
   /// Also makes the graph leaner, as `finishExport` does.
   bool simplify = false;
+  /// For a caller that holds the parsed model: lets the result be a patch, where that is enough.
+  bool allowPatch = false;
 };
 
 /// What the TorchScript analysis hands over. Facts of values come through the `SymbolMap`.
@@ -41,6 +43,9 @@ struct Disagreement {
 
 struct Annotated {
   std::string model;
+  /// `model` then has only what takes the place of the original's `metadata_props`, and of its
+  /// graph's `input`, `output` and `value_info`.
+  bool isPatch = false;
   std::vector<std::string> warnings;
   /// The number of nodes of each operator type that has no rule.
   std::map<std::string, int> missingRules;

@@ -122,6 +122,15 @@ Layout layoutOf(Polynomial sum) {
   extractRemainders(sum, remainders);
   Layout layout{{}, sum.constant};
   for (const Term& term : sum.terms) layout.summands.push_back(summandOf(term, layout.constant));
+  // A sum of plain names reads `P + T`, whichever input names its symbol first.
+  const auto isName = [](const Term& term) {
+    return term.linearAtom() != nullptr && Expr::of(term.linearAtom()).isSymbol() &&
+           Expr::of(term.linearAtom()).dependsOnlyOnInputs();
+  };
+  if (std::ranges::all_of(sum.terms, isName)) {
+    std::ranges::stable_sort(layout.summands, {},
+                             [](const Summand& summand) { return summand.factors.front().text; });
+  }
   layout.summands.insert(layout.summands.end(), remainders.summands.begin(),
                          remainders.summands.end());
   return layout;

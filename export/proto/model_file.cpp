@@ -153,7 +153,7 @@ std::map<std::string, std::string> ModelFile::metadata() const {
   return entries;
 }
 
-std::string ModelFile::serialize(const std::map<std::string, std::string>& metadata) {
+void ModelFile::update(const std::map<std::string, std::string>& metadata) {
   onnx::ModelProto& root = messages_->root();
   writeModel(model_);
   auto& entries = *root.mutable_metadata_props();
@@ -163,7 +163,24 @@ std::string ModelFile::serialize(const std::map<std::string, std::string>& metad
     entry.set_key(key);
     entry.set_value(value);
   }
+}
+
+std::string ModelFile::serialize(const std::map<std::string, std::string>& metadata) {
+  update(metadata);
   return messages_->serialize();
+}
+
+std::string ModelFile::serializePatch(const std::map<std::string, std::string>& metadata) {
+  update(metadata);
+  onnx::ModelProto& root = messages_->root();
+  // Within one arena, swapping copies nothing.
+  onnx::ModelProto& patch = *root.New(root.GetArena());
+  patch.mutable_metadata_props()->Swap(root.mutable_metadata_props());
+  onnx::GraphProto& graph = *root.mutable_graph();
+  patch.mutable_graph()->mutable_input()->Swap(graph.mutable_input());
+  patch.mutable_graph()->mutable_output()->Swap(graph.mutable_output());
+  patch.mutable_graph()->mutable_value_info()->Swap(graph.mutable_value_info());
+  return patch.SerializeAsString();
 }
 
 }  // namespace shapeprop::onnx_side

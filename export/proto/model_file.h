@@ -22,8 +22,12 @@ class ModelFile {
 
   /// The file with the nodes and declared types that `model()` has now. Call it once.
   std::string serialize(const std::map<std::string, std::string>& metadata);
+  /// The same with nothing but the metadata, and the main graph's ports and `value_info`.
+  std::string serializePatch(const std::map<std::string, std::string>& metadata);
 
  private:
+  void update(const std::map<std::string, std::string>& metadata);
+
   std::unique_ptr<class Messages> messages_;
   Model model_;
 };

@@ -14,8 +14,9 @@ namespace {
 using Ranges = std::map<std::string, std::pair<int64_t, int64_t>>;
 
 Annotated annotateBuffer(const py::buffer& model, std::vector<std::string> inputs,
-                         const Ranges& ranges, std::vector<std::string> assume, bool simplify) {
-  AnnotateOptions options{std::move(inputs), {{}, std::move(assume)}, simplify};
+                         const Ranges& ranges, std::vector<std::string> assume, bool simplify,
+                         bool allowPatch) {
+  AnnotateOptions options{std::move(inputs), {{}, std::move(assume)}, simplify, allowPatch};
   for (const auto& [name, ends] : ranges) options.domain.ranges[name] = {ends.first, ends.second};
   const py::buffer_info bytes = model.request();
   const py::gil_scoped_release released;
@@ -37,6 +38,7 @@ void bind(py::module_& module) {
         return py::buffer_info(reinterpret_cast<const uint8_t*>(self.model.data()),
                                std::ssize(self.model));
       })
+      .def_readonly("is_patch", &Annotated::isPatch)
       .def("warnings", [](const Annotated& self) { return asBytes(self.warnings); })
       .def("external_files", [](const Annotated& self) { return asBytes(self.externalFiles); })
       .def("missing_rules", [](const Annotated& self) {

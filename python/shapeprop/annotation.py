@@ -39,12 +39,18 @@ def annotate(
         raise UsageError(
             "the model exceeds 2 GB: save it with external data, and annotate the file"
         ) from None
-    result = _onnx_native.annotate(serialized, *encoded_request(inputs, ranges, assume), simplify)
-    del serialized
+    request = encoded_request(inputs, ranges, assume)
+    result = _onnx_native.annotate(serialized, *request, simplify, True)
     _warn(result)
-    serialized = bytes(result)
-    del result  # With large weights, each copy that is freed early counts.
-    return onnx.load_from_string(serialized)
+    annotated = onnx.ModelProto()
+    if result.is_patch:
+        annotated.MergeFromString(serialized)
+        annotated.ClearField("metadata_props")
+        for field in ("input", "output", "value_info"):
+            annotated.graph.ClearField(field)
+    del serialized  # With large weights, each copy that is freed early counts.
+    annotated.MergeFromString(memoryview(result))
+    return annotated
 
 
 def annotate_file(
@@ -62,7 +68,7 @@ def annotate_file(
     """
     request = encoded_request(inputs, ranges, assume)
     with _mapped(source) as serialized:
-        result = _onnx_native.annotate(serialized, *request, simplify)
+        result = _onnx_native.annotate(serialized, *request, simplify, False)
     _warn(result)
     origin, destination = resolved(Path(source).parent), resolved(Path(target).parent)
     locations = map(os.fsdecode, result.external_files())

@@ -75,7 +75,7 @@ def _declared_specs(model: Path, parameters: list[str]) -> Specs:
 
 def _survey_onnx(path: Path) -> Row:
     serialized = path.read_bytes()
-    annotated = _onnx_native.annotate(serialized, [], {}, [], False)
+    annotated = _onnx_native.annotate(serialized, [], {}, [], False, False)
     missing = {op.decode(errors="replace"): n for op, n in annotated.missing_rules().items()}
     graph = onnx.load_model_from_string(serialized).graph
     weights = {tensor.name for tensor in graph.initializer}
