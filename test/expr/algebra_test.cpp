@@ -93,7 +93,7 @@ TEST_F(Algebra, AssumptionsEndWithTheirScope) {
     const Pool::Scope scope(pool());
     assume("H % 4 == 0 and T <= 512 and W == 2*B");
     inside = expr("(H + 3)//4");
-    EXPECT_EQ(simplify("Min(T, 512) + W//2"), "T + B");
+    EXPECT_EQ(simplify("Min(T, 512) + W//2"), "B + T");
   }
   EXPECT_EQ(simplify("Min(T, 512)"), "Min(512, T)");
   EXPECT_EQ(inside.simplified(), expr("H//4"));

@@ -208,7 +208,7 @@ def f(x, past: Optional[Tensor] = None):
     return x
 )";
   EXPECT_EQ(proved(kSource, {"f32[T,D]"}), "f32[T,D]");
-  EXPECT_EQ(proved(kSource, {"f32[T,D]", "f32[P,D]"}), "f32[T + P,D]");
+  EXPECT_EQ(proved(kSource, {"f32[T,D]", "f32[P,D]"}), "f32[P + T,D]");
   EXPECT_EQ(proved(R"(
     mask: Optional[Tensor] = None
     if n > 1:

@@ -101,7 +101,7 @@ def f(x, past: List[Tuple[Tensor, Tensor]], extra: Dict[str, Tensor], offset: in
     )
     names = [port.name for port in proto.graph.input]
     assert names == ["x", "past.0.0", "past.0.1", "past.1.0", "past.1.1", "extra.bias", "offset"]
-    assert output_shapes(proto) == [["B", "T + P"], ["B", "T + P"], [3]]
+    assert output_shapes(proto) == [["B", "P + T"], ["B", "P + T"], [3]]
 
 
 def test_a_loop_result_gets_its_closed_form():
