@@ -42,14 +42,14 @@ std::optional<c10::IValue> zerosLike(const Fact& fact, c10::TypePtr type) {
   }
   if (fact.is(Kind::Tuple)) return c10::ivalue::Tuple::create(std::move(members));
   if (isDict) {
-    const c10::impl::GenericDict dict(type->containedType(0), type->containedType(1));
+    c10::impl::GenericDict dict(type->containedType(0), type->containedType(1));
     for (const Fact& key : fact.record().keys) {
       dict.insert(key.is(Kind::Str) ? c10::IValue(key.text()) : c10::IValue(key.integer().value()),
                   members[dict.size()]);
     }
     return dict;
   }
-  const c10::impl::GenericList list(type->containedType(0));
+  c10::impl::GenericList list(type->containedType(0));
   for (const c10::IValue& member : members) list.push_back(member);
   return list;
 }
