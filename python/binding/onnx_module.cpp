@@ -3,8 +3,6 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <future>
-
 #include "export/annotate.h"
 #include "python/binding/errors.h"
 
@@ -22,10 +20,7 @@ Annotated annotateBuffer(const py::buffer& model, std::vector<std::string> input
   for (const auto& [name, ends] : ranges) options.domain.ranges[name] = {ends.first, ends.second};
   const py::buffer_info bytes = model.request();
   const py::gil_scoped_release released;
-  const std::string_view view(static_cast<const char*>(bytes.ptr), static_cast<size_t>(bytes.size));
-  // A new thread gets a malloc arena of its own. In the one that torch has fragmented, protobuf's
-  // many small strings make the whole job three times slower.
-  return std::async(std::launch::async, annotate, view, std::cref(options)).get();
+  return annotate({static_cast<const char*>(bytes.ptr), static_cast<size_t>(bytes.size)}, options);
 }
 
 /// The names in a file need not be valid UTF-8, so Python decodes them.

@@ -10,7 +10,16 @@ import torch
 
 from shapeprop import _native
 from shapeprop.errors import ShapeWarning
-from shapeprop.jobs import Assumptions, Model, Ranges, Specs, program_of, request_of, sizes_of
+from shapeprop.jobs import (
+    Assumptions,
+    Model,
+    Ranges,
+    Specs,
+    on_own_thread,
+    program_of,
+    request_of,
+    sizes_of,
+)
 from shapeprop.signatures import specs_or_signature
 
 Dim = int | str
@@ -143,7 +152,8 @@ def analyze(
 
     Without any, a traced model gets its `signature`.
     """
-    return analyze_program(program_of(model, method), model, inputs, method, ranges, assume)
+    program = on_own_thread(program_of, model, method)
+    return analyze_program(program, model, inputs, method, ranges, assume)
 
 
 def analyze_program(
@@ -156,7 +166,7 @@ def analyze_program(
 ) -> Analysis:
     """`analyze`, for a caller that has loaded the model and made its program already."""
     specs = specs_or_signature(program, model, inputs, method)
-    analysis = Analysis(_native.analyze(program, request_of(specs, ranges, assume)))
+    analysis = Analysis(on_own_thread(_native.analyze, program, request_of(specs, ranges, assume)))
     if inputs:
         warn_of_pinned_sizes(analysis, stacklevel=4)
     return analysis

@@ -15,7 +15,7 @@ from shapeprop import _onnx_native
 from shapeprop.errors import ShapeWarning, UsageError
 from shapeprop.file_kinds import Kind, kind_of, opened
 from shapeprop.files import StrPath, replacing, resolved
-from shapeprop.jobs import Assumptions, Ranges, Specs, encoded_request
+from shapeprop.jobs import Assumptions, Ranges, Specs, encoded_request, on_own_thread
 
 
 def annotate(
@@ -40,7 +40,7 @@ def annotate(
             "the model exceeds 2 GB: save it with external data, and annotate the file"
         ) from None
     request = encoded_request(inputs, ranges, assume)
-    result = _onnx_native.annotate(serialized, *request, simplify, True)
+    result = on_own_thread(_onnx_native.annotate, serialized, *request, simplify, True)
     _warn(result)
     annotated = onnx.ModelProto()
     if result.is_patch:

@@ -2,7 +2,8 @@
 
 import operator
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -18,6 +19,16 @@ Ranges = Mapping[str, tuple[int, int]]
 Assumptions = str | Iterable[str]
 
 _LIMIT = 2**62
+
+
+def on_own_thread(job: Callable[..., Any], *arguments: Any) -> Any:
+    """A new thread gets a malloc arena of its own.
+
+    In the one that loading and freezing models has fragmented, a job of many small allocations
+    takes up to three times as long.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(job, *arguments).result()
 
 
 def program_of(model: Model, method: str = "forward") -> Any:
