@@ -46,8 +46,9 @@ if(SHAPEPROP_PRIVATE_ONNX)
                       LINKER:--version-script,${PROJECT_SOURCE_DIR}/cmake/private_onnx.map)
 else()
   # A linker with a sysroot does not find our private dependencies through our own search path.
-  target_link_options(shapeprop INTERFACE
-                      $<BUILD_INTERFACE:LINKER:-rpath-link,$<TARGET_FILE_DIR:ONNX::onnx>>)
+  get_target_property(onnx_library ONNX::onnx LOCATION)
+  cmake_path(GET onnx_library PARENT_PATH onnx_folder)
+  target_link_options(shapeprop INTERFACE LINKER:-rpath-link,${onnx_folder})
 endif()
 include(Install)
 

@@ -129,6 +129,13 @@ Values wrapIndices(const Rewrite& rewrite) {
   return {graph.insert(c10::aten::index, {rewrite.node->input(0), made->output()})};
 }
 
+Values embeddingBag(const Rewrite& rewrite) {
+  if (rewrite.call.given("padding_idx")) {
+    rewrite.refuse("the exporter ignores padding_idx; use an Embedding, a mask and a sum");
+  }
+  return {};
+}
+
 bool lacksInstanceNormLowering(const Call& call) {
   return !call.tensor(0).dim(1).constant() || call.given("running_mean") ||
          call.tensor(0).dtype == DType::Float64;
@@ -161,6 +168,7 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"squeeze", squeeze},
         {"split chunk unsafe_split unsafe_chunk tensor_split", split},
         {"cat", cat},
+        {"embedding_bag", embeddingBag},
         {"index", wrapIndices},
         {"index_put", indexPut},
         {"torchvision::roi_align torchvision::roi_pool", decomposeRegionPool},

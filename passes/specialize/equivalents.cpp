@@ -57,6 +57,12 @@ def all_dim(x: Tensor, dim: int, keep: bool):
 def any_dim(x: Tensor, dim: int, keep: bool):
     return (x != 0).any(dim, keep).to(0 if x.dtype == 0 else 11)
 
+def all_dims(x: Tensor, dims: Optional[List[int]], keep: bool):
+    return torch.all(x != 0, dims, keep).to(0 if x.dtype == 0 else 11)
+
+def any_dims(x: Tensor, dims: Optional[List[int]], keep: bool):
+    return torch.any(x != 0, dims, keep).to(0 if x.dtype == 0 else 11)
+
 def softplus(x: Tensor, beta: number, threshold: number):
     return torch.where(x * beta > threshold, x, torch.softplus(x, beta))
 
@@ -222,6 +228,8 @@ const std::unordered_map<std::string, Equivalent>& equivalents() {
         {"any.", {"any", isNotBool}},
         {"all.dim", {"all_dim", isNotBool}},
         {"any.dim", {"any_dim", isNotBool}},
+        {"all.dims", {"all_dims", isNotBool}},
+        {"any.dims", {"any_dims", isNotBool}},
         {"softplus.", {"softplus", hasLowThreshold}},
         {"cdist.", {"cdist", [](const Call& call) { return call["p"].real().constant() != 2; }}}};
     for (const char* name : {"threshold", "cosine_similarity", "pairwise_distance", "exp2", "expm1",

@@ -3,6 +3,8 @@
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -110,8 +112,8 @@ class Inputs:
             if name not in self.first_state
         }
 
-    def arguments(self, arrays: Arrays) -> dict[str, Any]:
-        """The same values, as the model takes them."""
+    def arguments(self, arrays: Arrays) -> tuple[list[Any], dict[str, Any]]:
+        """The same values as the model takes them: in order, and after a default by name."""
         names = {id(leaf): name for name, leaf in self.leaves.items()}
 
         def argument(entry: Entry) -> Any:
@@ -128,7 +130,9 @@ class Inputs:
             }
             return containers.get(entry["kind"], entry.get("value"))
 
-        return {entry["name"]: argument(entry) for entry in self.entries}
+        leading = list(takewhile(itemgetter("given"), self.analysis._summary["inputs"]))
+        in_order, named = self.entries[: len(leading)], self.entries[len(leading) :]
+        return list(map(argument, in_order)), {entry["name"]: argument(entry) for entry in named}
 
     def caches_in(self, results: list[np.ndarray], sizes: Sizes) -> tuple[Arrays, Sizes]:
         """The results that can be passed back as inputs, and the sizes of that next call.

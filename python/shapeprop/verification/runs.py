@@ -98,10 +98,11 @@ class _Pair:
         if self.summary.frozen and not self.summary.state:
             model = copy.deepcopy(model)
         function = getattr(model, self.method) if isinstance(model, torch.nn.Module) else model
+        positional, named = self.inputs.arguments(arrays)
         try:
             # Autograd stays on, since export follows the path of a plain call.
             with torch.jit.optimized_execution(False):
-                parts = dict(places(function(**self.inputs.arguments(arrays))))
+                parts = dict(places(function(*positional, **named)))
         except (RuntimeError, IndexError, TypeError, torch.jit.Error) as error:
             raise _ModelFailsError(_last_line(error)) from error
         names = zip(self.summary.output_names, self.summary.sources, strict=True)

@@ -209,5 +209,6 @@ def test_a_trace_that_gives_two_parameters_one_name():
     )
     first, second = (argument.name for argument in model.schema.arguments)
     assert first == second
-    summary = shapeprop.export(model, (torch.ones(2), torch.ones(1)), io.BytesIO())
+    summary = shapeprop.export(model, (torch.ones(2), torch.ones(1)), file := io.BytesIO())
+    assert shapeprop.verify(model, file.getvalue(), summary).status == "passed"
     assert summary.input_names == [first, f"{first}_1"]

@@ -19,6 +19,7 @@ import shapeprop
         "x[:, :1].masked_select(x[0] > 0)",
         "torch.div(x * 1e30, x.cos(), rounding_mode='trunc')",
         "(x.long().any(), x.long().all(1), x.all(), x.relu().byte().any(-1, True))",
+        "(x.long().any([0, -1], True), x.relu().all([0, 1]))",
         "F.softplus(x, 3.0, 0.2) + F.threshold(x, 0.5, -7.0)",
         "F.cosine_similarity(x[:1, :1], x * 1e-6)",
         "F.pairwise_distance(x, x.cos(), 3.0)",
@@ -54,3 +55,8 @@ def test_a_split_at_positions_that_are_given_at_run_time():
     x = torch.tensor([[1.0, 2, 3, 4], [1, 3, 0, 0]])
     shapeprop.export(model, x, file)
     assert_matches(onnx.load_from_string(file.getvalue()), model, x)
+
+
+def test_a_bag_with_a_padding_index_is_refused():
+    with pytest.raises(shapeprop.ModelError, match="padding_idx"):
+        exported(reloaded(nn.EmbeddingBag(5, 3, padding_idx=1)), "i64[B,T]")
