@@ -99,7 +99,8 @@ void flattenOutput(jit::Value* value, const Fact& fact, const std::string& name,
   }
 }
 
-std::vector<Result> picked(const std::vector<Result>& results, const std::vector<std::string>& pick) {
+std::vector<Result> picked(const std::vector<Result>& results,
+                           const std::vector<std::string>& pick) {
   std::vector<Result> kept;
   std::vector<std::string> names;
   for (const Result& result : results) names.push_back(result.port.name);

@@ -17,7 +17,8 @@ c10::TypePtr narrowed(const c10::TypePtr& type, TypeKind kind) {
   if (!type->isUnionType()) return type;
   const auto members = type->containedTypes();
   const auto isOfKind = [&](const c10::TypePtr& member) { return member->kind() == kind; };
-  return std::ranges::count_if(members, isOfKind) == 1 ? *std::ranges::find_if(members, isOfKind) : type;
+  return std::ranges::count_if(members, isOfKind) == 1 ? *std::ranges::find_if(members, isOfKind)
+                                                       : type;
 }
 
 }  // namespace

@@ -13,20 +13,36 @@ using Names = std::set<std::string_view>;
 
 /// These do the same to each part.
 const Names& linearOperators() {
-  static const Names kNames{"select",  "slice",     "narrow",  "index",     "index_select", "flip",
-                            "t",       "transpose", "permute", "mT",        "reshape",      "view",
-                            "flatten", "unflatten", "squeeze", "unsqueeze", "expand",       "repeat",
-                            "clone",   "contiguous", "detach", "resolve_conj", "neg", "sum", "mean", "roll"};
+  static const Names kNames{
+      "select",       "slice",     "narrow", "index",   "index_select", "flip",       "t",
+      "transpose",    "permute",   "mT",     "reshape", "view",         "flatten",    "unflatten",
+      "squeeze",      "unsqueeze", "expand", "repeat",  "clone",        "contiguous", "detach",
+      "resolve_conj", "neg",       "sum",    "mean",    "roll"};
   return kNames;
 }
 
 /// How many of the first operands of each template are complex.
 std::optional<size_t> complexOperands(std::string_view name) {
-  static const std::map<std::string_view, size_t> kCounts{
-      {"view_as_complex", 0}, {"complex", 0}, {"polar", 0}, {"fft_rfft", 0},  {"stft", 0},
-      {"view_as_real", 1},    {"real", 1},    {"imag", 1},  {"conj", 1},      {"exp", 1},
-      {"abs", 1},             {"angle", 1},   {"istft", 1}, {"fft_irfft", 1}, {"fft_fft", 1},
-      {"fft_ifft", 1},        {"add", 2},     {"sub", 2},   {"mul", 2},       {"div", 2}};
+  static const std::map<std::string_view, size_t> kCounts{{"view_as_complex", 0},
+                                                          {"complex", 0},
+                                                          {"polar", 0},
+                                                          {"fft_rfft", 0},
+                                                          {"stft", 0},
+                                                          {"view_as_real", 1},
+                                                          {"real", 1},
+                                                          {"imag", 1},
+                                                          {"conj", 1},
+                                                          {"exp", 1},
+                                                          {"abs", 1},
+                                                          {"angle", 1},
+                                                          {"istft", 1},
+                                                          {"fft_irfft", 1},
+                                                          {"fft_fft", 1},
+                                                          {"fft_ifft", 1},
+                                                          {"add", 2},
+                                                          {"sub", 2},
+                                                          {"mul", 2},
+                                                          {"div", 2}};
   const auto found = kCounts.find(name);
   return found == kCounts.end() ? std::nullopt : std::optional(found->second);
 }
@@ -46,7 +62,8 @@ bool makesComplex(const jit::Node* node) {
 bool isOnlyReturned(const jit::Node* user) {
   if (user == user->owningGraph()->return_node()) return true;
   const c10::Symbol kind = user->kind();
-  return (kind == prim::TupleConstruct || kind == prim::ListConstruct || kind == prim::DictConstruct) &&
+  return (kind == prim::TupleConstruct || kind == prim::ListConstruct ||
+          kind == prim::DictConstruct) &&
          std::ranges::all_of(user->output()->uses(), isOnlyReturned, &jit::Use::user);
 }
 
@@ -71,7 +88,8 @@ class Splitter {
     // A result is returned in the form of `view_as_real`.
     const jit::use_list uses = node->output()->uses();
     for (const auto& [user, position] : uses) {
-      if (isOnlyReturned(user)) user->replaceInput(position, insert(rewrite, "view_as_real", values)[0]);
+      if (isOnlyReturned(user))
+        user->replaceInput(position, insert(rewrite, "view_as_real", values)[0]);
     }
     return {};
   }
@@ -83,7 +101,9 @@ class Splitter {
     return complexTemplates().insert(rewrite.graph(), name, arguments);
   }
 
-  bool isComplex(jit::Value* value) const { return parts_.contains(value) || isComplexConstant(value); }
+  bool isComplex(jit::Value* value) const {
+    return parts_.contains(value) || isComplexConstant(value);
+  }
 
   /// A real operand gets zeros for its imaginary part.
   Values partsOf(jit::Value* value) const {
@@ -91,9 +111,11 @@ class Splitter {
     if (parts_.contains(value)) return parts_.at(value);
     if (isComplexConstant(value)) {
       const c10::IValue held = jit::toIValue(value).value();
-      const at::Tensor tensor = held.isTensor() ? held.toTensor().detach().resolve_conj()
-                                                : at::scalar_tensor(held.toScalar(), at::kComplexDouble);
-      return {graph.insertConstant(at::real(tensor).clone()), graph.insertConstant(at::imag(tensor).clone())};
+      const at::Tensor tensor = held.isTensor()
+                                    ? held.toTensor().detach().resolve_conj()
+                                    : at::scalar_tensor(held.toScalar(), at::kComplexDouble);
+      return {graph.insertConstant(at::real(tensor).clone()),
+              graph.insertConstant(at::imag(tensor).clone())};
     }
     if (value->type()->kind() != c10::TypeKind::TensorType) {
       value = graph.insert(op::scalar_tensor, {value}, {{"dtype", c10::IValue(at::kDouble)}});
@@ -106,8 +128,10 @@ class Splitter {
     Values results;
     for (jit::Value* operand : operands) {
       // A part need not have the layout that a view of the whole had.
-      const c10::Symbol kind = rewrite.node->kind() == op::view ? op::reshape : rewrite.node->kind();
-      jit::Node* copy = rewrite.graph().insertNode(rewrite.graph().create(kind, rewrite.node->inputs()));
+      const c10::Symbol kind =
+          rewrite.node->kind() == op::view ? op::reshape : rewrite.node->kind();
+      jit::Node* copy =
+          rewrite.graph().insertNode(rewrite.graph().create(kind, rewrite.node->inputs()));
       copy->replaceInput(position, operand);
       results.push_back(copy->output()->setType(c10::unshapedType(rewrite.node->output()->type())));
     }
@@ -146,7 +170,8 @@ class Splitter {
     if (name == "stft") return stft(rewrite);
     if (name == "cat" || name == "stack") return join(rewrite);
     if (name == "size" || name == "numel") return repeat(rewrite, {partsOf(inputs[0])[0]});
-    if (call.given("dtype") || call.given("rounding_mode") || call.flag("return_complex")) return {};
+    if (call.given("dtype") || call.given("rounding_mode") || call.flag("return_complex"))
+      return {};
     const bool scales = (name == "mul" || name == "div") && !isComplex(inputs[1]);
     if (scales || linearOperators().contains(name)) return repeat(rewrite, partsOf(inputs[0]));
     if (name == "istft") inputs = inputs.slice(0, inputs.size() - 1);
@@ -160,7 +185,8 @@ class Splitter {
       // Such as a complex input of the model, or one that comes out of a branch.
       const bool unsplit = fact.isTensor() && shapeprop::isComplex(fact.tensor().dtype);
       if (isComplex(inputs[i]) ? !isOperand : unsplit) return {};
-      std::ranges::copy(isOperand ? partsOf(inputs[i]) : Values{inputs[i]}, std::back_inserter(arguments));
+      std::ranges::copy(isOperand ? partsOf(inputs[i]) : Values{inputs[i]},
+                        std::back_inserter(arguments));
     }
     return insert(rewrite, name, arguments);
   }

@@ -30,7 +30,7 @@ class ExportGraph {
 
   /// Throws `ModelError`, with a source line, for what ONNX cannot express.
   ExportGraph(Program program, Request request, const Weights& weights = {},
- const ExportOptions& options = {});
+              const ExportOptions& options = {});
 
   /// The analysis of the model as it was given. Its constraints include the model's asserts.
   const Analysis& original() const { return *original_; }
@@ -77,7 +77,8 @@ class ExportGraph {
   };
 
   /// Analyses the model, and deals with its state. Returns the names of its results.
-  std::vector<std::string> settleState(Program& program, Request& request, ExportOptions::State policy);
+  std::vector<std::string> settleState(Program& program, Request& request,
+                                       ExportOptions::State policy);
   void nameSeeds();
 
   std::optional<Analysis> original_;

@@ -40,7 +40,8 @@ bool localizeUntouched(Program& program, const Request& request, Slots slots) {
   // By induction over the calls: the proof for each slot may rest on the others being untouched.
   while (!slots.empty()) {
     Pipeline pipeline(
-        {startFromFirstValues(*program.graph, slots, false), program.self, program.schema}, request);
+        {startFromFirstValues(*program.graph, slots, false), program.self, program.schema},
+        request);
     pipeline.fold();
     const Analysis& analysis = pipeline.analysis();
     const SymbolMap::Guard guard(analysis.map);
@@ -49,7 +50,8 @@ bool localizeUntouched(Program& program, const Request& request, Slots slots) {
     std::set<ObjectId> containers;
     Slots untouched;
     for (const Slot& slot : slots) {
-      if (isUntouched(*left++, slot.first, analysis, volatility, containers)) untouched.push_back(slot);
+      if (isUntouched(*left++, slot.first, analysis, volatility, containers))
+        untouched.push_back(slot);
     }
     if (untouched.size() == slots.size()) {
       startEachCallAfresh(program, slots, false);

@@ -86,8 +86,7 @@ Unpacker::Cell Unpacker::cell(const jit::Object& packed) {
   // Keeps the two objects, whose addresses are now names, from being freed.
   cells_.push_back(state);
   const std::vector<int64_t> settings = parts[3].toIntVector();
-  return {layers[0].toObject(), layers[1].toObject(),
-          !settings.empty() && settings[0] != 0};
+  return {layers[0].toObject(), layers[1].toObject(), !settings.empty() && settings[0] != 0};
 }
 
 bool hasQuantizedLayers(jit::Graph& graph) {

@@ -30,7 +30,8 @@ const void* changedMemory(const c10::IValue& value, const Volatility& volatility
   }
   if (!value.isTensor() || isExotic(value)) return nullptr;
   const void* tensor = value.unsafeToTensorImpl();
-  const bool changed = volatility.contents.contains(tensor) || volatility.structure.contains(tensor);
+  const bool changed =
+      volatility.contents.contains(tensor) || volatility.structure.contains(tensor);
   return changed ? value.toTensor().storage().unsafeGetStorageImpl() : nullptr;
 }
 

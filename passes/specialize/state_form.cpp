@@ -100,7 +100,8 @@ bool StateForm::widen(const Fact& fact) {
     const Range both = sizes_[i].hull(size.simplified().bounds());
     if (both.isPoint() && fact.isTensor()) continue;
     const Range asSize{std::clamp<int64_t>(both.lo, 0, 1), Pool::kDefaultRange.hi};
-    sizes_[i] = sizes_[i].hull(fact.isTensor() ? asSize : Range{both.lo < 0 ? -kMaxCounter : 0, kMaxCounter});
+    sizes_[i] = sizes_[i].hull(
+        fact.isTensor() ? asSize : Range{both.lo < 0 ? -kMaxCounter : 0, kMaxCounter});
   }
   bool widened = sizes_ != before;
   const Facts members = membersOf(fact);
@@ -129,7 +130,8 @@ std::string StateForm::spec(const std::string& path, Domain& domain) const {
   auto part = parts.begin();
   for (const auto& entry : first_.toGenericDict()) {
     const c10::IValue& key = entry.key();
-    (part++)->insert(0, (key.isInt() ? std::to_string(key.toInt()) : quoted(key.toStringRef())) + ":");
+    (part++)->insert(0,
+                     (key.isInt() ? std::to_string(key.toInt()) : quoted(key.toStringRef())) + ":");
   }
   return "{" + c10::Join(",", parts) + "}";
 }

@@ -6,8 +6,7 @@
 namespace shapeprop {
 namespace {
 
-[[noreturn]] void refuse(const std::string& attribute, const Site& site,
-                         std::string_view cure) {
+[[noreturn]] void refuse(const std::string& attribute, const Site& site, std::string_view cure) {
   throw ModelError("the model writes to its attribute '" + attribute + "' (" + site.location() +
                    "), so an ONNX file would be wrong from the second call; " + std::string(cure));
 }
@@ -79,7 +78,8 @@ void refuseAssignments(const Analysis& analysis, std::string_view cure) {
   const Heap& heap = analysis.map->heap();
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
     if (node->kind() != prim::SetAttr) return;
-    if (const auto attribute = attributeOf(node, analysis)) refuse(*attribute, siteNear(node), cure);
+    if (const auto attribute = attributeOf(node, analysis))
+      refuse(*attribute, siteNear(node), cure);
   });
   // A list or a dict that the method changes is no longer known, so it is still being read.
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
@@ -95,7 +95,8 @@ void refuseAssignments(const Analysis& analysis, std::string_view cure) {
 
 void refuseWrittenTensors(jit::Graph& graph,
                           const std::vector<std::pair<at::Tensor, Site>>& written,
-                          const WeightNames& names, std::string_view cure, std::vector<std::string>& warnings) {
+                          const WeightNames& names, std::string_view cure,
+                          std::vector<std::string>& warnings) {
   for (const auto& [tensor, site] : written) {
     const auto name = names.find(tensor.unsafeGetTensorImpl());
     // A trace holds a tensor that the model makes afresh, with `torch.tensor`, as a constant.

@@ -31,6 +31,7 @@ void refuseAssignments(const Analysis& analysis, std::string_view cure);
 /// The same for a tensor that was written in place, if the results depend on its old value.
 void refuseWrittenTensors(jit::Graph& graph,
                           const std::vector<std::pair<at::Tensor, Site>>& written,
-                          const WeightNames& names, std::string_view cure, std::vector<std::string>& warnings);
+                          const WeightNames& names, std::string_view cure,
+                          std::vector<std::string>& warnings);
 
 }  // namespace shapeprop

@@ -22,7 +22,8 @@ struct Namespaces : jit::NativeResolver {
 
 jit::Graph& Templates::body(std::string_view name) {
   const std::scoped_lock lock(mutex_);
-  if (inlined_.empty()) unit_.define(std::nullopt, source_, std::make_shared<Namespaces>(), nullptr);
+  if (inlined_.empty())
+    unit_.define(std::nullopt, source_, std::make_shared<Namespaces>(), nullptr);
   auto found = inlined_.find(name);
   if (found == inlined_.end()) {
     found = inlined_.emplace(name, Program::of(unit_.get_function(std::string(name))).graph).first;
