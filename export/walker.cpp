@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "csrc/shape/kernels/contents.h"
+#include "csrc/shape/limits.h"
 #include "export/proto/model_file.h"
 
 namespace shapeprop::onnx_side {
@@ -12,7 +13,6 @@ namespace {
 constexpr int64_t kFreeVisits = 100000;
 constexpr int64_t kVisitsPerNode = 50;
 constexpr int64_t kMaxNamedElements = 8;
-constexpr int64_t kMaxRank = 1024;
 
 /// Gives a symbol to each unknown element of what may be a size, a shape or a condition, so that
 /// all of its uses agree.
@@ -32,19 +32,6 @@ Fact withNamedElements(const Fact& fact) {
     return freshInt(dtype == DType::Int32 ? Range{Limits::min(), Limits::max()} : Range());
   });
   return named;
-}
-
-void demandFits(const TensorFact& tensor) {
-  if (!tensor.shape) return;
-  demand(tensor.rank() <= kMaxRank, "the result has too many dims");
-  int64_t count = 1;
-  bool overflows = false;
-  for (const Expr dim : *tensor.shape) {
-    if (!dim.isConstant() || dim.value() == 0) return;
-    demand(dim.value() > 0, "a size is negative");
-    overflows |= __builtin_mul_overflow(count, dim.value(), &count);
-  }
-  demand(!overflows, "the size of the result overflows 64 bits");
 }
 
 }  // namespace

@@ -382,22 +382,4 @@ Generalized generalize(const Program& program, const Request& request, const Siz
   return {*std::move(proof.analysis), std::move(rewrites), std::move(found.warnings)};
 }
 
-jit::Module moduleOf(const Program& program, const std::string& method) {
-  jit::Module copy = program.self.value().clone();
-  jit::Graph& graph = *jit::toGraphFunction(copy.get_method(method).function()).graph();
-  while (!graph.outputs().empty()) graph.eraseOutput(0);
-  while (graph.nodes().begin() != graph.nodes().end()) graph.return_node()->prev()->destroy();
-  const jit::WithInsertPoint atEnd(graph.block());
-  for (jit::Value* output : jit::insertGraph(graph, *program.graph, graph.inputs())) {
-    graph.registerOutput(output);
-  }
-  // The copy's submodules have classes of their own.
-  forEachNode(graph.block(), [](jit::Node* node) {
-    if (node->kind() != prim::GetAttr) return;
-    const auto owner = node->input()->type()->cast<c10::ClassType>();
-    if (owner) node->output()->setType(owner->getAttribute(node->s(c10::attr::name)));
-  });
-  return copy;
-}
-
 }  // namespace shapeprop

@@ -2,6 +2,7 @@
 
 #include "csrc/shape/requirements.h"
 #include "passes/analysis.h"
+#include "passes/modules.h"
 
 namespace shapeprop {
 
@@ -25,8 +26,5 @@ struct Generalized {
 /// This recovers intent and is no proof of it, but the results at the traced sizes stay the same.
 /// Throws `ModelError` where two equally simple readings fit, or none does.
 Generalized generalize(const Program& program, const Request& request, const Sizes& traced);
-
-/// A copy of the program's module in which the program's graph is `method`.
-jit::Module moduleOf(const Program& program, const std::string& method);
 
 }  // namespace shapeprop

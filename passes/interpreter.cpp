@@ -3,6 +3,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include "csrc/shape/branch.h"
+#include "csrc/shape/limits.h"
 #include "csrc/shape/loop.h"
 #include "passes/diagnosis.h"
 #include "passes/liveness.h"
@@ -161,6 +162,7 @@ Facts Interpreter::evaluateOperator(jit::Node* node, const Facts& arguments) {
       if (results[i].isUnknown()) results[i] = unknownOfType(*node->output(i)->type());
       if (autocast) results[i] = withoutFloatTypes(results[i]);
     }
+    if (results[i].isTensor()) demandFits(results[i].tensor());
     results[i] = map_.heap().adopt(results[i]);
   }
   applyEffects(op, arguments, results, ruleRan);

@@ -7,21 +7,15 @@ that ONNX Runtime rejects, is a fault.
 import argparse
 import importlib
 import io
-import multiprocessing
 import re
 import sys
-import warnings
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from pathlib import Path
 
 import torch
+from opinfo_runs import apart, opinfo, start
 
 import shapeprop
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "test" / "python"))
-from rules.opinfo import ENTRIES, traced_sample
 
 #: Their results are random or not initialised.
 UNREPEATABLE = re.compile(
@@ -30,10 +24,14 @@ UNREPEATABLE = re.compile(
 SPARE_SIZES = 4
 
 
-def outcome(function: torch.jit.ScriptFunction, tensors: list[torch.Tensor]) -> tuple[str, str]:
+def outcome(
+    function: torch.jit.ScriptFunction, tensors: list[torch.Tensor], empty: bool
+) -> tuple[str, str]:
     dims = [[f"n{size}" if size > 1 else str(size) for size in tensor.shape] for tensor in tensors]
     specs = [f"{t.dtype}[{','.join(names)}]" for t, names in zip(tensors, dims, strict=True)]
     ranges = {f"n{n}": (1, n + SPARE_SIZES) for t in tensors for n in t.shape if n > 1}
+    if empty and (first := dims[0][0]) in ranges:
+        ranges[first] = (0, ranges[first][1])
     file = io.BytesIO()
     try:
         summary = shapeprop.export_specs(function, specs, file, ranges=ranges, opset_version=18)
@@ -45,56 +43,48 @@ def outcome(function: torch.jit.ScriptFunction, tensors: list[torch.Tensor]) -> 
     return ("FAULT", failed[0]) if failed else (checked.status, "")
 
 
-def prove(name: str, dtype: torch.dtype, limit: int) -> dict[str, str]:
+def prove(name: str, options: argparse.Namespace) -> dict[str, str]:
     """A note for each kind of outcome among the entry's samples."""
-    entry, notes = ENTRIES[name], {}
+    entry, dtype, notes = opinfo.ENTRIES[name], getattr(torch, options.dtype), {}
     torch.manual_seed(0)
     samples = (
         list(entry.sample_inputs("cpu", dtype)) if dtype in entry.supported_dtypes("cpu") else []
     )
-    for sample in samples[:: max(len(samples) // limit, 1)]:
-        traced = traced_sample(entry, sample, lambda tensor: tensor)
+    for sample in samples[:: max(len(samples) // options.samples, 1)]:
+        traced = opinfo.traced_sample(entry, sample, lambda tensor: tensor)
         # Sizes of 0, and tensors of rank 0, have corner cases that exporters do not follow.
         if traced and traced[1] and traced[1][0].dim() and all(t.numel() for t in traced[1]):
-            kind, note = outcome(*traced)
-            settings = [
-                arg for arg in (*sample.args, *sample.kwargs.items()) if "tensor(" not in repr(arg)
-            ]
-            notes.setdefault(kind, f"given {settings}: {note}")
+            kind, note = outcome(traced[0], traced[1], options.empty)
+            notes.setdefault(kind, f"given {opinfo.settings_of(sample)}: {note}")
     return notes
 
 
-def prove_apart(name: str, dtype: torch.dtype, limit: int) -> dict[str, str]:
-    """In a new process, since some kernels crash on sizes that they do not check."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        try:
-            return pool.submit(prove, name, dtype, limit).result()
-        except BrokenProcessPool:
-            return {"crashed": ""}
-        except Exception as error:  # One entry's failure is a result.
-            return {"FAULT": f"{type(error).__name__}: {error}"}
+def prove_apart(name: str, options: argparse.Namespace) -> dict[str, str]:
+    try:
+        notes: dict[str, str] = apart(prove, name, options)
+    except BrokenProcessPool:
+        return {"crashed": ""}
+    except Exception as error:  # One entry's failure is a result.
+        return {"FAULT": f"{type(error).__name__}: {error}"}
+    return notes
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("entries", nargs="*", metavar="ENTRY", help="default: all")
     parser.add_argument("--dtype", default="float32", choices=["float32", "int64"])
     parser.add_argument("--samples", type=int, default=8, help="about so many of each entry")
+    parser.add_argument("--empty", action="store_true", help="let the first dim be 0")
     parser.add_argument("--verbose", action="store_true", help="also list the refusals")
-    options = parser.parse_args()
-    if unknown := set(options.entries) - set(ENTRIES):
-        parser.error(f"no such entries: {sorted(unknown)}")
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
+    options = start(parser)
     # Imported once here, so that no child has to.
     importlib.import_module("onnxruntime")
     importlib.import_module("shapeprop.exporting.seam")
 
     total: Counter[str] = Counter()
-    for name in options.entries or ENTRIES:
+    for name in options.entries:
         if UNREPEATABLE.search(name):
             continue
-        notes = prove_apart(name, getattr(torch, options.dtype), options.samples)
+        notes = prove_apart(name, options)
         worst = next(
             (
                 kind

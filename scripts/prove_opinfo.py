@@ -4,19 +4,13 @@ scripts/run python scripts/prove_opinfo.py [--verbose] [ENTRY...]
 """
 
 import argparse
-import multiprocessing
 import re
 import sys
-import warnings
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from pathlib import Path
 
 import torch
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "test" / "python"))
-from rules.opinfo import ENTRIES, judge_entry, judge_errors
+from opinfo_runs import apart, opinfo, start
 
 # Notes by kind, and counts.
 Findings = tuple[dict[str, list[str]], Counter[str]]
@@ -27,17 +21,19 @@ NOTES_SHOWN = 5
 
 
 def prove(name: str, variants: int) -> Findings:
-    entry = ENTRIES[name]
-    floats = list(judge_entry(entry, torch.float32, variants=variants))
+    entry = opinfo.ENTRIES[name]
+    floats = list(opinfo.judge_entry(entry, torch.float32, variants=variants))
     others = list(
-        judge_entry(entry, torch.float32, limit=OTHER_SAMPLES, variants=variants // 4, strided=True)
+        opinfo.judge_entry(
+            entry, torch.float32, limit=OTHER_SAMPLES, variants=variants // 4, strided=True
+        )
     )
-    others += judge_entry(
+    others += opinfo.judge_entry(
         entry, torch.float32, variants=variants // 4, neighbours=NEIGHBOURS * variants
     )
     for dtype in OTHER_DTYPES:
-        others += judge_entry(entry, dtype, limit=OTHER_SAMPLES, variants=0)
-    errors = list(judge_errors(entry))
+        others += opinfo.judge_entry(entry, dtype, limit=OTHER_SAMPLES, variants=0)
+    errors = list(opinfo.judge_errors(entry))
     notes = {
         "WRONG": [fault for verdict in floats + others for fault in verdict.faults],
         "inexact": [note for verdict in floats for note in verdict.inexact],
@@ -58,15 +54,13 @@ def prove(name: str, variants: int) -> Findings:
 
 
 def prove_apart(name: str, variants: int) -> Findings:
-    """Proves in a new process, since some kernels crash on sizes that they do not check."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        try:
-            return pool.submit(prove, name, variants).result()
-        except BrokenProcessPool:
-            if variants == 0:
-                raise
-    notes, counts = prove_apart(name, 0)
-    return notes | {"crashed": ["only its own samples were checked"]}, counts + Counter(crashed=1)
+    try:
+        notes, counts = apart(prove, name, variants)
+    except BrokenProcessPool:
+        notes, counts = apart(prove, name, 0)
+        notes["crashed"] = ["only its own samples were checked"]
+        counts["crashed"] = 1
+    return notes, counts
 
 
 def distinct(notes: list[str]) -> list[str]:
@@ -76,17 +70,12 @@ def distinct(notes: list[str]) -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("entries", nargs="*", metavar="ENTRY", help="default: all")
     parser.add_argument("--variants", type=int, default=8, help="other sizes for each sample")
     parser.add_argument("--verbose", action="store_true", help="also list what costs precision")
-    options = parser.parse_args()
-    if unknown := set(options.entries) - set(ENTRIES):
-        parser.error(f"no such entries: {sorted(unknown)}")
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
+    options = start(parser)
 
     total, inexact = Counter[str](), []
-    for name in options.entries or ENTRIES:
+    for name in options.entries:
         notes, counts = prove_apart(name, options.variants)
         total.update(counts)
         inexact += [name] if notes["inexact"] else []

@@ -1,6 +1,7 @@
 #include "passes/specialize/boundary.h"
 
 #include "passes/specialize/lift.h"
+#include "passes/specialize/nodes.h"
 #include "passes/types.h"
 
 namespace shapeprop {
@@ -57,9 +58,7 @@ class InputFlattener {
       const c10::TypePtr part = type->containedType(fact.is(Kind::Tuple) ? i : 0);
       parts.push_back(flatten(fact.items()[i], part, name + "." + partName(type, i)));
     }
-    const c10::Symbol sequence = fact.is(Kind::List) ? prim::ListConstruct : prim::TupleConstruct;
-    jit::Node* made = graph_.create(fact.is(Kind::Dict) ? prim::DictConstruct : sequence, parts);
-    return graph_.insertNode(made)->output()->setType(type);
+    return insertContainer(graph_, type, parts);
   }
 
   std::vector<Port> ports;

@@ -1,13 +1,15 @@
 #include "passes/specialize/branches.h"
 
-#include "passes/specialize/slots.h"
+#include "passes/specialize/members.h"
 
 namespace shapeprop {
 namespace {
 
 constexpr size_t kMaxCopiedNodes = 2000;
 
+/// Whether some tensor in it has no one rank, which includes one that may be None.
 bool lacksRank(const Fact& fact) {
+  if (fact.is(Fact::Kind::Optional) && fact.inner().isTensor()) return true;
   if (fact.is(Fact::Kind::List) && !fact.hasItems()) return lacksRank(fact.asList().element);
   return fact.isTensor() ? !fact.tensor().shape : std::ranges::any_of(membersOf(fact), lacksRank);
 }
@@ -25,7 +27,8 @@ jit::Node* lastWithoutRank(jit::Node* branch, const Findings& findings) {
     const auto hasRank = [&](jit::Block* side) {
       return !lacksRank(findings.of(side->outputs()[i]));
     };
-    if (findings.of(branch->output(i)).isTensor() && lacksRank(findings.of(branch->output(i))) &&
+    const Fact& merged = findings.of(branch->output(i));
+    if ((merged.isTensor() || merged.is(Fact::Kind::Optional)) && lacksRank(merged) &&
         std::ranges::all_of(branch->blocks(), hasRank)) {
       open.push_back(branch->output(i));
     }
@@ -57,11 +60,14 @@ void copyIntoSides(jit::Node* branch, const std::vector<jit::Node*>& tail) {
     });
   }
   for (jit::Block* side : branch->blocks()) {
-    std::unordered_map<jit::Value*, jit::Value*> copies;
-    for (jit::Value* output : branch->outputs()) copies[output] = side->outputs()[output->offset()];
+    const jit::WithInsertPoint before(branch);
+    std::unordered_map<jit::Value*, jit::Value*> copies{
+        {branch->input(), graph.insertConstant(side == branch->blocks()[0])}};
     const auto copyOf = [&](jit::Value* value) {
       return copies.contains(value) ? copies.at(value) : value;
     };
+    for (jit::Value* output : branch->outputs())
+      copies[output] = copyOf(side->outputs()[output->offset()]);
     for (jit::Node* node : tail) {
       jit::Node* copy = side->appendNode(graph.createClone(node, copyOf));
       for (jit::Value* output : node->outputs()) copies[output] = copy->output(output->offset());
@@ -73,7 +79,39 @@ void copyIntoSides(jit::Node* branch, const std::vector<jit::Node*>& tail) {
   std::for_each(tail.rbegin(), tail.rend(), std::mem_fn(&jit::Node::destroy));
 }
 
+/// An argument such as `is_causal` that is only known at run time, or null.
+jit::Value* openFlag(jit::Node* node, const Operator& op, const Findings& findings) {
+  if (op.schema == nullptr || op.opaque || op.operands != aten::Operands::Tensors) return nullptr;
+  const auto optionalFlag = c10::OptionalType::create(c10::BoolType::get());
+  // A first argument is an operand, as in `torch.tensor(flag)`.
+  for (size_t i = 1; i < std::min(node->inputs().size(), op.schema->arguments().size()); ++i) {
+    jit::Value* flag = node->input(i);
+    const Fact& fact = findings.of(flag);
+    const bool takesFlag = op.schema->arguments()[i].type()->isSubtypeOf(*optionalFlag);
+    if (takesFlag && fact.is(Fact::Kind::Bool) && !fact.truth().isDecided() &&
+        flag->type()->kind() == c10::TypeKind::BoolType && flag->node()->kind() != prim::Constant) {
+      return flag;
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
+
+bool branchOnFlags(const Analysis& analysis, OperatorTable& operators) {
+  jit::Graph& graph = *analysis.program.graph;
+  bool changed = false;
+  for (jit::Node* node : allNodes(graph.block())) {
+    jit::Value* flag = openFlag(node, operators.find(node), analysis.findings);
+    if (flag == nullptr) continue;
+    jit::Node* branch = graph.create(prim::If, {flag}, 0)->insertBefore(node)->copyMetadata(node);
+    branch->addBlock();
+    branch->addBlock();
+    copyIntoSides(branch, {node});
+    changed = true;
+  }
+  return changed;
+}
 
 bool yieldChangedContainers(jit::Graph& graph) {
   bool changed = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "passes/analysis.h"
+#include "passes/operators.h"
 
 /// Rewrites of conditionals that stay open, which keep what is known on each side from being lost
 /// where the sides join. Each returns whether it changed the graph.
@@ -10,8 +11,12 @@ namespace shapeprop {
 /// `fold` finds its members on both sides.
 bool yieldChangedContainers(jit::Graph& graph);
 
-/// Where the sides of a branch yield tensors of different ranks, copies the code after it into
-/// both, up to where the ranks agree again.
+/// Gives each operator whose flag is only known at run time a branch, with a constant flag on each
+/// side, since ONNX makes attributes of flags.
+bool branchOnFlags(const Analysis& analysis, OperatorTable& operators);
+
+/// Where the sides of a branch yield tensors of different ranks, or a tensor and None, copies the
+/// code after it into both, up to where they agree again.
 bool joinRanksLater(const Analysis& analysis);
 
 }  // namespace shapeprop

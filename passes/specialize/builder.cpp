@@ -1,5 +1,7 @@
 #include "passes/specialize/builder.h"
 
+#include "passes/specialize/nodes.h"
+
 namespace shapeprop {
 namespace {
 
@@ -70,15 +72,10 @@ jit::Value* Builder::find(const Fact& fact) const {
 
 jit::Value* Builder::constant(const c10::IValue& value, const c10::TypePtr& type) {
   const jit::WithInsertPoint top(graph_.block()->nodes().front());
-  if (!value.isTensor() && !value.isObject()) return graph_.insertConstant(value)->setType(type);
-  // `insertConstant` refuses a parameter, and a detached copy would lose its identity.
+  if (value.isTensor()) return insertTensor(graph_, value.toTensor())->setType(type);
+  if (!value.isObject()) return graph_.insertConstant(value)->setType(type);
   jit::Node* node = graph_.insertNode(graph_.create(prim::Constant));
-  if (value.isTensor()) {
-    node->t_(c10::attr::value, value.toTensor());
-  } else {
-    node->ival_(c10::attr::value, value);
-  }
-  return node->output()->setType(type);
+  return node->ival_(c10::attr::value, value)->output()->setType(type);
 }
 
 jit::Value* Builder::constant(int64_t value) {
@@ -182,8 +179,7 @@ jit::Value* Builder::buildContainer(const Fact& fact, const c10::TypePtr& stated
                                                          : isDict             ? 1
                                                                               : 0)));
   }
-  const c10::Symbol sequence = fact.is(Kind::List) ? prim::ListConstruct : prim::TupleConstruct;
-  return call(isDict ? prim::DictConstruct : sequence, inputs, type);
+  return std::ranges::count(inputs, nullptr) > 0 ? nullptr : insertContainer(graph_, type, inputs);
 }
 
 jit::Value* Builder::build(const Fact& fact, const c10::TypePtr& type) {

@@ -11,8 +11,6 @@ namespace {
 using aten::Call;
 using Guard = bool (*)(const Call&);
 
-bool isStatic(const Dims& dims) { return constantsOf(dims).has_value(); }
-
 Rewriter by(const char* name, Guard applies = nullptr) {
   return [=](const Rewrite& rewrite) {
     if (applies != nullptr && !applies(rewrite.call)) return Values();
@@ -46,7 +44,7 @@ Values onFloats(const Rewrite& rewrite) {
   Values arguments = rewrite.node->inputs().vec();
   const c10::IValue dtype(static_cast<at::ScalarType>(result));
   arguments[0] = graph.insert(c10::aten::to, {arguments[0], dtype, false, false});
-  return {graph.insertNode(graph.create(rewrite.node->kind(), arguments))->output()};
+  return rewrite.repeatWith(arguments);
 }
 
 /// The exporter tests a dynamic dim at run time, with an `If`.
@@ -223,6 +221,7 @@ bool decompose(const Analysis& analysis, OperatorTable& operators) {
   return rewriteNodes(analysis, operators, [](const Rewrite& rewrite) {
     if (Values values = decomposeScalar(rewrite); !values.empty()) return values;
     if (rewrite.op.operands != aten::Operands::Tensors) return Values();
+    if (Values values = decomposeForEmpty(rewrite); !values.empty()) return values;
     const auto found = rewriters().find(rewrite.op.schema->name());
     return found != rewriters().end() ? found->second(rewrite) : decomposeToEquivalent(rewrite);
   });

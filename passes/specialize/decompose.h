@@ -13,6 +13,9 @@ bool decompose(const Analysis& analysis, OperatorTable& operators);
 /// keep a tensor's elements but not its layout. Throws `ModelError` where that is not proved.
 bool decomposeStrided(const Analysis& analysis, OperatorTable& operators);
 
+/// The values that replace a node's first results; none to leave it.
+using Values = std::vector<jit::Value*>;
+
 /// One node that is offered for rewriting. New nodes go before it.
 struct Rewrite {
   jit::Node* node;
@@ -27,20 +30,25 @@ struct Rewrite {
   jit::Value* input(const std::string& name) const {
     return node->input(op.schema->argumentIndexWithName(name).value());
   }
+  /// Inserts the node's operator with other operands.
+  Values repeatWith(const Values& arguments) const;
   /// Throws `ModelError` with the node's source line.
   [[noreturn]] void refuse(const std::string& reason) const;
 };
 
-/// The values that replace the node's first results; none to leave it.
-using Values = std::vector<jit::Value*>;
 using Rewriter = std::function<Values(const Rewrite&)>;
 
 /// Offers each node that has a schema to `rewriter`, in order. Returns whether any was replaced.
 bool rewriteNodes(const Analysis& analysis, OperatorTable& operators, const Rewriter& rewriter);
 
+inline bool isStatic(const Dims& dims) { return constantsOf(dims).has_value(); }
+
 /// scalars.cpp: spells the conversions and the float arithmetic of script numbers as tensor
 /// operators, since the exporter takes every number for a tensor of whatever type it came from.
 Values decomposeScalar(const Rewrite& rewrite);
+
+/// empties.cpp: operators that would go wrong on a tensor that may be empty.
+Values decomposeForEmpty(const Rewrite& rewrite);
 
 /// equivalents.cpp: operators on tensors whose lowering is missing or wrong at any size.
 Values decomposeToEquivalent(const Rewrite& rewrite);

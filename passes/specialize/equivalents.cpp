@@ -154,6 +154,47 @@ def diff(x: Tensor, n: int, dim: int, before: Optional[Tensor], after: Optional[
         earlier = torch.slice(x, dim, 0, -1)
         x = later != earlier if x.dtype == 11 else later - earlier
     return x
+
+def var(x: Tensor, dims: Optional[List[int]], correction: number, keep: bool):
+    count = torch.ones_like(x).sum(dims, keep)
+    return x.var(dims, False, keep) * count / (count - correction).clamp_min(0)
+
+def std(x: Tensor, dims: Optional[List[int]], correction: number, keep: bool):
+    return var(x, dims, correction, keep).sqrt()
+
+def var_mean(x: Tensor, dims: Optional[List[int]], correction: number, keep: bool):
+    return var(x, dims, correction, keep), x.mean(dims, keep)
+
+def std_mean(x: Tensor, dims: Optional[List[int]], correction: number, keep: bool):
+    return std(x, dims, correction, keep), x.mean(dims, keep)
+
+def one_nll_loss(x: Tensor, target: Tensor, weight: Optional[Tensor], reduction: int, ignored: int):
+    return torch.nll_loss_nd(x.unsqueeze(0), target.reshape([1]), weight, reduction, ignored).sum()
+
+def one_cross_entropy(x: Tensor, target: Tensor, weight: Optional[Tensor], reduction: int, ignored: int,
+                      smoothing: float):
+    return torch.cross_entropy_loss(x.unsqueeze(0), target.reshape([1]), weight, reduction, ignored, smoothing).sum()
+
+def soft_cross_entropy(x: Tensor, target: Tensor, weight: Optional[Tensor], reduction: int, ignored: int,
+                       smoothing: float):
+    axis = min(x.dim() - 1, 1)
+    terms = -x.log_softmax(axis) * (target * (1 - smoothing) + smoothing / x.size(axis))
+    if weight is not None:
+        terms = terms * weight.reshape([-1] + [1] * (x.dim() - axis - 1))
+    losses = terms.sum([axis])
+    return losses if reduction == 0 else losses.mean() if reduction == 1 else losses.sum()
+
+def cross_entropy(x: Tensor, target: Tensor, weight: Optional[Tensor], reduction: int, ignored: int,
+                  smoothing: float):
+    if target.is_floating_point():
+        return soft_cross_entropy(x, target, weight, reduction, ignored, smoothing)
+    return one_cross_entropy(x, target, weight, reduction, ignored, smoothing)
+
+def embedding_renorm(table: Tensor, indices: Tensor, limit: float, p: float):
+    rows = indices.flatten().to(4) % table.size(0)
+    used = torch.zeros([table.size(0)], dtype=4).scatter(0, rows, torch.ones_like(rows)).unsqueeze(1)
+    norms = torch.linalg_vector_norm(table, p, [1], True)
+    return torch.where((norms > limit).logical_and(used > 0), table * (limit / (norms + 1e-7)), table)
 )python";
 
 using Guard = bool (*)(const Call&);
@@ -198,6 +239,14 @@ bool hasLowThreshold(const Call& call) {
                                    : !(limit.real().constant() >= 20);
 }
 
+/// The exporter takes it for a whole number that leaves some degree of freedom.
+bool hasOddCorrection(const Call& call) {
+  return call.given("correction") && !(call["correction"] == Fact(Expr(0))) &&
+         !(call["correction"] == Fact(Expr(1))) && isFloating(call.tensor(0).dtype);
+}
+
+bool isUnbatched(const Call& call) { return call.tensor(0).rank() == 1; }
+
 /// By operator and overload.
 const std::unordered_map<std::string, Equivalent>& equivalents() {
   static const auto kTable = [] {
@@ -230,11 +279,20 @@ const std::unordered_map<std::string, Equivalent>& equivalents() {
         {"any.dim", {"any_dim", isNotBool}},
         {"all.dims", {"all_dims", isNotBool}},
         {"any.dims", {"any_dims", isNotBool}},
+        {"var.correction", {"var", hasOddCorrection}},
+        {"std.correction", {"std", hasOddCorrection}},
+        {"var_mean.correction", {"var_mean", hasOddCorrection}},
+        {"std_mean.correction", {"std_mean", hasOddCorrection}},
+        {"nll_loss_nd.", {"one_nll_loss", isUnbatched}},
+        {"cross_entropy_loss.",
+         {"cross_entropy",
+          [](const Call& call) { return isUnbatched(call) || isFloating(call.tensor(1).dtype); }}},
         {"softplus.", {"softplus", hasLowThreshold}},
         {"cdist.", {"cdist", [](const Call& call) { return call["p"].real().constant() != 2; }}}};
-    for (const char* name : {"threshold", "cosine_similarity", "pairwise_distance", "exp2", "expm1",
-                             "frac", "deg2rad", "rad2deg", "logaddexp", "isposinf", "isneginf",
-                             "fliplr", "flipud", "argwhere", "count_nonzero", "diff"}) {
+    for (const char* name :
+         {"threshold", "cosine_similarity", "pairwise_distance", "exp2", "expm1", "frac", "deg2rad",
+          "rad2deg", "logaddexp", "isposinf", "isneginf", "fliplr", "flipud", "argwhere",
+          "count_nonzero", "diff", "embedding_renorm"}) {
       table[std::string(name) + "."] = {name};
     }
     return table;

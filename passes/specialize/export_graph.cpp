@@ -1,13 +1,14 @@
 #include "passes/specialize/export_graph.h"
 
 #include "passes/liveness.h"
-#include "passes/source.h"
 #include "passes/specialize/boundary.h"
 #include "passes/specialize/complex.h"
 #include "passes/specialize/fold.h"
 #include "passes/specialize/functionalize.h"
 #include "passes/specialize/lift.h"
 #include "passes/specialize/lists.h"
+#include "passes/specialize/members.h"
+#include "passes/specialize/nodes.h"
 #include "passes/specialize/pipeline.h"
 #include "passes/specialize/quantized.h"
 #include "passes/specialize/stateless.h"
@@ -31,9 +32,8 @@ WeightNames bindWeights(jit::Graph& graph, const ExportGraph::Weights& weights) 
   WeightNames names;
   for (auto weight = weights.rbegin(); weight != weights.rend(); ++weight) {
     const auto& [name, tensor] = *weight;
-    jit::Node* constant =
-        graph.prependNode(graph.create(prim::Constant))->t_(c10::attr::value, tensor);
-    graph.inputs().back()->replaceAllUsesWith(constant->output());
+    const jit::WithInsertPoint top(graph.block()->param_node()->next());
+    graph.inputs().back()->replaceAllUsesWith(insertTensor(graph, tensor));
     graph.eraseInput(graph.inputs().size() - 1);
     names[tensor.unsafeGetTensorImpl()] = name;
   }
@@ -147,8 +147,8 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
   removeDeadCode(graph, operators);
   for (size_t i = 0; i < oldInputs; ++i) {
     if (graph.inputs()[0]->hasUses()) {
-      throw ModelError("cannot export " + siteOf(graph.inputs()[0]->uses().front().user).str() +
-                       ": it needs the module, or a default argument, as an object at run time");
+      refuseExport(graph.inputs()[0]->uses().front().user,
+                   "it needs the module, or a default argument, as an object at run time");
     }
     graph.eraseInput(0);
   }

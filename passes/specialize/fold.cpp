@@ -1,7 +1,7 @@
 #include "passes/specialize/fold.h"
 
 #include "passes/source.h"
-#include "passes/specialize/slots.h"
+#include "passes/specialize/members.h"
 
 namespace shapeprop {
 namespace {
@@ -166,6 +166,12 @@ class Folder {
   void foldBranches(jit::Node* node) {
     const Members first = foldBlock(node->blocks()[0]);
     const Members second = foldBlock(node->blocks()[1]);
+    // `flag and True` is a branch too.
+    for (jit::Value* output : node->outputs()) {
+      const Fact& fact = findings_.of(output);
+      if (fact.is(Kind::Bool) && fact == findings_.of(node->input()) && fits(node->input(), output))
+        output->replaceAllUsesWith(node->input());
+    }
     for (size_t i = 0; i < first.size(); ++i) {
       const Fact& merged = first[i].first;
       if (first[i].second == nullptr || second[i].second == nullptr) continue;

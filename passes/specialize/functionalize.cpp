@@ -2,16 +2,13 @@
 
 #include "passes/source.h"
 #include "passes/specialize/builder.h"
+#include "passes/specialize/nodes.h"
 #include "passes/specialize/views.h"
 
 namespace shapeprop {
 namespace {
 
 using Form = Operator::Form;
-
-[[noreturn]] void refuse(const jit::Node* node, const std::string& reason) {
-  throw ModelError("cannot export " + siteOf(node).str() + ": " + reason);
-}
 
 /// The out-of-place twin of a write, inserted with the same operands.
 jit::Node* insertTwin(jit::Node* node, const Operator& op) {
@@ -21,7 +18,8 @@ jit::Node* insertTwin(jit::Node* node, const Operator& op) {
   jit::Node* twin = graph.insertNode(
       graph.create(kind, node->inputs().slice(0, op.signature.arguments.size()), op.writes.size()));
   if (op.form == Form::Functional || twin->maybeOperator() == nullptr) {
-    refuse(node, "it writes in place, and has no out-of-place form; assign a new tensor instead");
+    refuseExport(node,
+                 "it writes in place, and has no out-of-place form; assign a new tensor instead");
   }
   return twin;
 }
@@ -70,7 +68,7 @@ class Functionalizer {
       const std::string seen = "it writes in place to a tensor that " +
                                siteOf(hazard->reader).str() +
                                " may then read under another name; .clone() it before writing";
-      if (!hazard->throughCopy) refuse(write, seen);
+      if (!hazard->throughCopy) refuseExport(write, seen);
       result.warnings.push_back(siteOf(write).str() + ": " + seen +
                                 ". The export takes the two for copies.");
     }
@@ -82,7 +80,7 @@ class Functionalizer {
     const Operator& op = operators_.find(write);
     if (target->node()->owningBlock() != write->owningBlock() ||
         op.schema->name().find("size") != std::string::npos) {
-      refuse(write, "it changes a tensor's shape in place; assign a reshaped tensor instead");
+      refuseExport(write, "it changes a tensor's shape in place; assign a reshaped tensor instead");
     }
     jit::Node* view = [&] {
       const InsertBefore here(write);

@@ -1,5 +1,6 @@
 // State that need not be carried from call to call.
 
+#include "passes/specialize/members.h"
 #include "passes/specialize/pipeline.h"
 #include "passes/specialize/stateless.h"
 

@@ -2,6 +2,7 @@
 
 #include <format>
 
+#include "passes/specialize/members.h"
 #include "passes/specialize/pipeline.h"
 #include "passes/specialize/state_form.h"
 
@@ -111,7 +112,7 @@ std::shared_ptr<jit::Graph> withFirstCallApart(jit::Graph& steady, const Slots& 
     jit::Block* side = branch->addBlock();
     const jit::WithInsertPoint inside(side);
     for (size_t i = 0; isFirst && i < slots.size(); ++i) {
-      arguments[arguments.size() - slots.size() + i] = insertFirstValue(*graph, slots[i], true);
+      arguments[arguments.size() - slots.size() + i] = insertValue(*graph, slots[i].first, true);
     }
     for (jit::Value* result : jit::insertGraph(*graph, steady, arguments))
       side->registerOutput(result);

@@ -1,6 +1,6 @@
 #include "passes/specialize/lists.h"
 
-#include "passes/source.h"
+#include "passes/specialize/nodes.h"
 
 namespace shapeprop {
 namespace {
@@ -8,10 +8,6 @@ namespace {
 namespace op = c10::aten;
 
 bool isList(const jit::Value* value) { return value->type()->kind() == c10::TypeKind::ListType; }
-
-[[noreturn]] void refuse(const jit::Node* node, const std::string& reason) {
-  throw ModelError("cannot export " + siteOf(node).str() + ": " + reason);
-}
 
 bool hasLowering(const jit::Node* write, const Findings& findings) {
   const jit::Value* list = write->input(0);
@@ -73,21 +69,23 @@ void refuseListOperations(const Analysis& analysis, OperatorTable& operators) {
   }
   for (jit::Node* node : nodes) {
     if (node->kind() == op::mul && isList(node->output())) {
-      refuse(node, "it repeats a list a number of times that is not fixed; use a tensor's repeat");
+      refuseExport(node,
+                   "it repeats a list a number of times that is not fixed; use a tensor's repeat");
     }
     if (!node->kind().is_aten() || node->inputs().empty() || !isList(node->input(0))) continue;
     if (node->kind() == op::eq || node->kind() == op::ne) {
-      refuse(node, "it compares lists that depend on data; compare tensors instead");
+      refuseExport(node, "it compares lists that depend on data; compare tensors instead");
     }
     const Operator& found = operators.find(node);
     if (found.operands != aten::Operands::Script || found.writes.empty()) continue;
     if (!hasLowering(node, analysis.findings)) {
-      refuse(node,
-             "it changes a list that depends on data, a branch or a loop; keep its contents in a "
-             "tensor");
+      refuseExport(
+          node,
+          "it changes a list that depends on data, a branch or a loop; keep its contents in a "
+          "tensor");
     }
     if (isSeenElsewhere(node, lists, analysis)) {
-      refuse(
+      refuseExport(
           node,
           "it changes a list that may then be read under another name; copy it with list() first");
     }

@@ -38,11 +38,15 @@ bool Pipeline::foldIf(bool changed) {
 }
 
 void Pipeline::sharpenBranches() {
-  // Each may double a part of the graph.
-  constexpr int kMaxJoins = 8;
+  constexpr int kMaxSteps = 512;
+  constexpr size_t kMaxGrowth = 4;
+  constexpr size_t kSpareNodes = 4000;
   foldIf(yieldChangedContainers(*program_.graph));
-  for (int round = 0; round < kMaxJoins; ++round) {
-    if (!foldIf(joinRanksLater(analysis()))) break;
+  const auto size = [&] { return allNodes(program_.graph->block()).size(); };
+  // Each step may double a part of the graph.
+  const size_t limit = kMaxGrowth * size() + kSpareNodes;
+  for (int step = 0; step < kMaxSteps && size() < limit; ++step) {
+    if (!foldIf(joinRanksLater(analysis()) || branchOnFlags(analysis(), operators))) break;
   }
 }
 

@@ -7,8 +7,6 @@ namespace {
 
 using aten::Call;
 
-bool isStatic(const Dims& dims) { return constantsOf(dims).has_value(); }
-
 /// Told to count the padding, ONNX Runtime also counts where a last window overhangs it.
 Values withoutOverhang(const Rewrite& rewrite, int64_t axes) {
   jit::Graph& graph = rewrite.graph();
@@ -44,8 +42,7 @@ Values asBatchOfOne(const Rewrite& rewrite) {
   jit::Graph& graph = rewrite.graph();
   Values arguments = rewrite.node->inputs().vec();
   arguments[0] = graph.insert(c10::aten::unsqueeze, {arguments[0], 0});
-  jit::Value* pooled = graph.insertNode(graph.create(rewrite.node->kind(), arguments))->output();
-  return {graph.insert(c10::aten::squeeze, {pooled, 0})};
+  return {graph.insert(c10::aten::squeeze, {rewrite.repeatWith(arguments)[0], 0})};
 }
 
 /// The exporter does not let one number stand for every axis.
@@ -55,10 +52,7 @@ Values spellOut(const Rewrite& rewrite, int64_t axes) {
     if (!rewrite.call[i].is(Fact::Kind::List) || rewrite.call.axes(i).size() != 1) continue;
     arguments[i] = rewrite.graph().insertConstant(Axes(axes, rewrite.call.axes(i)[0]));
   }
-  if (rewrite.node->inputs().equals(arguments)) return {};
-  return {rewrite.graph()
-              .insertNode(rewrite.graph().create(rewrite.node->kind(), arguments))
-              ->output()};
+  return rewrite.node->inputs().equals(arguments) ? Values() : rewrite.repeatWith(arguments);
 }
 
 }  // namespace
@@ -69,8 +63,7 @@ Values decomposeRegionPool(const Rewrite& rewrite) {
   Values arguments = rewrite.node->inputs().vec();
   arguments[1] = insertTemplate(graph, "scaled_regions", {arguments[1], arguments[2]})[0];
   arguments[2] = graph.insertConstant(1.0);
-  const size_t results = rewrite.node->outputs().size();
-  return graph.insertNode(graph.create(rewrite.node->kind(), arguments, results))->outputs().vec();
+  return rewrite.repeatWith(arguments);
 }
 
 bool lacksAdaptiveLowering(const Call& call) {

@@ -1,5 +1,7 @@
 #include "passes/specialize/quantized.h"
 
+#include "passes/specialize/nodes.h"
+
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/zeros.h>
 
@@ -39,7 +41,7 @@ jit::Value* Unpacker::weight(jit::Graph& graph, const jit::Object& packed, const
   // A layer that is called twice keeps one copy of its weights.
   const at::Tensor& held = made_.try_emplace(name, values.detach().contiguous()).first->second;
   names_[held.unsafeGetTensorImpl()] = name;
-  return graph.insertNode(graph.create(prim::Constant)->t_(c10::attr::value, held))->output();
+  return insertTensor(graph, held);
 }
 
 bool Unpacker::isHalf(const jit::Object& packed) { return !unpack(packed).weight.is_quantized(); }

@@ -1,5 +1,5 @@
-#include "passes/source.h"
 #include "passes/specialize/decompose.h"
+#include "passes/specialize/nodes.h"
 
 namespace shapeprop {
 namespace {
@@ -60,8 +60,11 @@ class Walker {
 
 }  // namespace
 
-void Rewrite::refuse(const std::string& reason) const {
-  throw ModelError("cannot export " + siteOf(node).str() + ": " + reason);
+void Rewrite::refuse(const std::string& reason) const { refuseExport(node, reason); }
+
+Values Rewrite::repeatWith(const Values& arguments) const {
+  jit::Node* twin = graph().create(node->kind(), arguments, node->outputs().size());
+  return graph().insertNode(twin)->outputs().vec();
 }
 
 bool rewriteNodes(const Analysis& analysis, OperatorTable& operators, const Rewriter& rewriter) {

@@ -1,9 +1,10 @@
 #include "passes/specialize/slots.h"
 
+#include "passes/specialize/members.h"
+#include "passes/specialize/nodes.h"
+
 namespace shapeprop {
 namespace {
-
-using Kind = Fact::Kind;
 
 bool isMutableContainer(const c10::IValue& value) {
   return value.isList() || value.isGenericDict();
@@ -120,11 +121,11 @@ class Threader {
   std::vector<c10::TypePtr> types_;
 };
 
+}  // namespace
+
 jit::Value* insertValue(jit::Graph& graph, const c10::IValue& value, bool copying) {
   if (value.isTensor()) {
-    // `insertConstant` refuses a parameter, and a detached copy would lose its identity.
-    jit::Node* constant = graph.create(prim::Constant)->t_(c10::attr::value, value.toTensor());
-    jit::Value* tensor = graph.insertNode(constant)->output();
+    jit::Value* tensor = insertTensor(graph, value.toTensor());
     return copying ? graph.insert(c10::aten::clone, {tensor}) : tensor;
   }
   if (!value.isTuple() && !isMutableContainer(value)) return graph.insertConstant(value);
@@ -139,45 +140,7 @@ jit::Value* insertValue(jit::Graph& graph, const c10::IValue& value, bool copyin
       parts.push_back(insertValue(graph, member, copying));
     }
   }
-  const c10::Symbol sequence = value.isList() ? prim::ListConstruct : prim::TupleConstruct;
-  jit::Node* made = graph.create(value.isGenericDict() ? prim::DictConstruct : sequence, parts);
-  return graph.insertNode(made)->output()->setType(c10::unshapedType(value.type()));
-}
-
-}  // namespace
-
-std::vector<c10::IValue> membersOf(const c10::IValue& value) {
-  if (value.isList()) return value.toListRef().vec();
-  if (value.isTuple()) return value.toTupleRef().elements().vec();
-  std::vector<c10::IValue> members;
-  if (!value.isGenericDict()) return members;
-  for (const auto& entry : value.toGenericDict()) members.push_back(entry.value());
-  return members;
-}
-
-Facts membersOf(const Fact& fact) {
-  if (fact.is(Kind::Dict)) return fact.record().values;
-  return fact.hasItems() ? fact.items() : Facts();
-}
-
-bool hasFormOf(const Fact& fact, const c10::IValue& value) {
-  if (value.isTensor()) return fact.isTensor();
-  if (value.isInt()) return fact.is(Kind::Int);
-  if (value.isDouble()) return fact.is(Kind::Float);
-  if (value.isBool()) return fact.is(Kind::Bool);
-  if (value.isString()) return fact == Fact::string(value.toStringRef());
-  if (value.isNone()) return fact.isNone();
-  if (!value.isGenericDict()) {
-    return fact.is(value.isList() ? Kind::List : Kind::Tuple) && fact.hasItems() &&
-           fact.items().size() == membersOf(value).size();
-  }
-  Facts keys;
-  for (const auto& entry : value.toGenericDict()) {
-    const c10::IValue& key = entry.key();
-    if (!key.isInt() && !key.isString()) return false;
-    keys.push_back(key.isInt() ? Fact(Expr(key.toInt())) : Fact::string(key.toStringRef()));
-  }
-  return fact.is(Kind::Dict) && fact.record().known && fact.record().keys == keys;
+  return insertContainer(graph, c10::unshapedType(value.type()), parts);
 }
 
 Slots findSlots(const Analysis& analysis) {
@@ -229,17 +192,13 @@ std::shared_ptr<jit::Graph> threadSlots(jit::Graph& graph, const Slots& slots) {
   return copy;
 }
 
-jit::Value* insertFirstValue(jit::Graph& graph, const Slot& slot, bool copying) {
-  return insertValue(graph, slot.first, copying);
-}
-
 std::shared_ptr<jit::Graph> startFromFirstValues(jit::Graph& graph, const Slots& slots,
                                                  bool copying) {
   std::shared_ptr<jit::Graph> threaded = threadSlots(graph, slots);
   const size_t position = graph.inputs().size();
   const jit::WithInsertPoint top(threaded->block()->nodes().front());
   for (const Slot& slot : slots) {
-    threaded->inputs()[position]->replaceAllUsesWith(insertFirstValue(*threaded, slot, copying));
+    threaded->inputs()[position]->replaceAllUsesWith(insertValue(*threaded, slot.first, copying));
     threaded->eraseInput(position);
   }
   return threaded;

@@ -28,19 +28,11 @@ Slots findSlots(const Analysis& analysis);
 /// returns their last values as further outputs.
 std::shared_ptr<jit::Graph> threadSlots(jit::Graph& graph, const Slots& slots);
 
-/// Inserts code that makes the slot's first value, from copies of its tensors if `copying`.
-jit::Value* insertFirstValue(jit::Graph& graph, const Slot& slot, bool copying);
+/// Inserts code that makes a slot's value, from copies of its tensors if `copying`.
+jit::Value* insertValue(jit::Graph& graph, const c10::IValue& value, bool copying);
 
 /// `threadSlots`, with the first values in place of the further inputs.
 std::shared_ptr<jit::Graph> startFromFirstValues(jit::Graph& graph, const Slots& slots,
                                                  bool copying);
-
-/// The members of a list, a tuple or a dict, in order; nothing for other values.
-std::vector<c10::IValue> membersOf(const c10::IValue& value);
-Facts membersOf(const Fact& fact);
-
-/// Whether `fact` is of the same kind as `value`, with the same length or keys. It does not look
-/// at the members.
-bool hasFormOf(const Fact& fact, const c10::IValue& value);
 
 }  // namespace shapeprop

@@ -4,6 +4,7 @@
 #include <c10/util/StringUtil.h>
 
 #include "csrc/expr/pool.h"
+#include "passes/specialize/members.h"
 #include "passes/specialize/slots.h"
 #include "passes/types.h"
 

@@ -10,36 +10,14 @@ from typing import Any
 import torch
 
 from shapeprop.errors import ModelError
+from shapeprop.exporting.graphs import ONNX_TYPES, dtype_of, rank_of
 
 Lower = Callable[..., Any]
 
-_ONNX_TYPES = {
-    torch.float32: torch.onnx.TensorProtoDataType.FLOAT,
-    torch.float64: torch.onnx.TensorProtoDataType.DOUBLE,
-    torch.float16: torch.onnx.TensorProtoDataType.FLOAT16,
-    torch.bfloat16: torch.onnx.TensorProtoDataType.BFLOAT16,
-    torch.int64: torch.onnx.TensorProtoDataType.INT64,
-    torch.int32: torch.onnx.TensorProtoDataType.INT32,
-    torch.int16: torch.onnx.TensorProtoDataType.INT16,
-    torch.int8: torch.onnx.TensorProtoDataType.INT8,
-    torch.uint8: torch.onnx.TensorProtoDataType.UINT8,
-    torch.bool: torch.onnx.TensorProtoDataType.BOOL,
-}
-
-
-def _dtype(value: Any) -> torch.dtype | None:
-    kind = value.type()
-    return kind.dtype() if isinstance(kind, torch.TensorType) else None
-
-
-def _rank(kind: Any) -> int | None:
-    return kind.dim() if isinstance(kind, torch.TensorType) else None
-
-
 def _cast(g: Any, value: Any, dtype: torch.dtype | None) -> Any:
-    if dtype not in _ONNX_TYPES or _dtype(value) == dtype:
+    if dtype not in ONNX_TYPES or dtype_of(value) == dtype:
         return value
-    return g.op("Cast", value, to_i=_ONNX_TYPES[dtype])
+    return g.op("Cast", value, to_i=ONNX_TYPES[dtype])
 
 
 def _conform_one(g: Any, original: Any, lowered: Any) -> Any:
@@ -82,7 +60,7 @@ def _reshape(g: Any, prepared: Any, lower: Lower, tensor: Any, sizes: Any) -> An
 
 def _floor_divide(g: Any, _: Any, lower: Lower, dividend: Any, divisor: Any) -> Any:
     """The exporter truncates, which differs below zero."""
-    dtype = _dtype(g.original_node.output())
+    dtype = dtype_of(g.original_node.output())
     if g.opset < 10 or dtype is None:
         return lower(dividend, divisor)
     dividend, divisor = _cast(g, dividend, dtype), _cast(g, divisor, dtype)
@@ -94,7 +72,7 @@ def _floor_divide(g: Any, _: Any, lower: Lower, dividend: Any, divisor: Any) -> 
 def _extremum(comparison: str) -> Lower:
     def lowering(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
         """Before opset 12, `Min` and `Max` take no integers."""
-        dtype = _dtype(next(g.original_node.outputs()))
+        dtype = dtype_of(next(g.original_node.outputs()))
         if g.opset >= 12 or len(operands) != 2 or dtype is None or dtype.is_floating_point:
             return lower(*operands)
         a, b = (_cast(g, operand, dtype) for operand in operands)
@@ -105,7 +83,7 @@ def _extremum(comparison: str) -> Lower:
 
 def _layer_norm(g: Any, _: Any, lower: Lower, tensor: Any, sizes: Any, *rest: Any) -> Any:
     """Given a weight and a bias, the exporter only counts the sizes, but wants constants."""
-    rank = _rank(rest[0].type())
+    rank = rank_of(rest[0].type())
     if rank is not None and not rest[1].node().mustBeNone():
         sizes = g.op("Constant", value_t=torch.ones(rank, dtype=torch.int64))
     return lower(tensor, sizes, *rest)
@@ -134,32 +112,12 @@ def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
     parameters = list(next(g.original_node.blocks()).inputs())[1:]
     for index, parameter in enumerate(parameters):
         first = carried[index].type()
-        is_number = not parameter.debugName().startswith("proved_") and _rank(first) == 0
+        is_number = not parameter.debugName().startswith("proved_") and rank_of(first) == 0
         if isinstance(parameter.type(), torch.TensorType) and not is_number:
             carried[index] = g.op("Identity", carried[index]).setType(parameter.type())
     results = lower(trips, condition, *carried)
     _separate_results(next(n for n in reversed(list(g.block.nodes())) if n.kind() == "onnx::Loop"))
     return results
-
-
-def _holds_untyped(kind: Any) -> bool:
-    element = kind.getElementType() if isinstance(kind, torch.ListType) else None
-    return isinstance(element, torch.TensorType) and element.dtype() is None
-
-
-def complete_subgraphs(graph: Any) -> None:
-    """Give their inputs and outputs the types that ONNX Runtime demands."""
-    for branch in graph.findAllNodes("onnx::If"):
-        for results in zip(*(block.outputs() for block in branch.blocks()), strict=True):
-            for result, other in (results, results[::-1]):
-                if _holds_untyped(result.type()):  # An empty list.
-                    result.setType(other.type())
-    for loop in graph.findAllNodes("onnx::Loop"):
-        # The exporter's own loops take their index in the shape of their trip count.
-        index = [0] if _rank(loop.inputsAt(0).type()) == 1 else 0
-        for parameter, example in zip(next(loop.blocks()).inputs(), (index, True), strict=False):
-            if _rank(parameter.type()) is None:
-                parameter.setType(torch.TensorType.create_from_tensor(torch.tensor(example)))
 
 
 def _same_name(operator: str) -> Lower:
@@ -199,6 +157,22 @@ def _antialiased(mode: str) -> Lower:
     return lowering
 
 
+def _attention(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
+    """A query that a mask of -inf shuts off from every key gives zeros, not NaN."""
+    result, mask = lower(*operands), operands[3]
+    dtype = dtype_of(mask)
+    if dtype is None or not dtype.is_floating_point or not rank_of(mask.type()):
+        return result
+    keys = [rank_of(mask.type()) - 1]
+    if g.opset >= 18:
+        best = g.op("ReduceMax", mask, g.op("Constant", value_t=torch.tensor(keys)))
+    else:
+        best = g.op("ReduceMax", mask, axes_i=keys)
+    least = g.op("Constant", value_t=torch.tensor(torch.finfo(dtype).min, dtype=dtype))
+    zero = torch.zeros((), dtype=dtype_of(g.original_node.output()) or dtype)
+    return g.op("Where", g.op("Less", best, least), g.op("Constant", value_t=zero), result)
+
+
 def _integer_matmul(g: Any, _: Any, __: Lower, *operands: Any) -> Any:
     if g.opset < 11:
         raise ModelError("a dynamically quantized layer needs opset 11, or else --dequantize")
@@ -212,6 +186,7 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "aten::floor_divide": _floor_divide,
     "aten::layer_norm": _layer_norm,
     "aten::index": _index,
+    "aten::scaled_dot_product_attention": _attention,
     **{f"aten::{op.lower()}": _same_name(op) for op in ("Sinh", "Cosh", "Asinh", "Acosh", "Atanh")},
     "aten::_upsample_bilinear2d_aa": _antialiased("linear"),
     "aten::_upsample_bicubic2d_aa": _antialiased("cubic"),

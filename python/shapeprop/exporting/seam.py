@@ -16,8 +16,9 @@ from torch.onnx._internal.torchscript_exporter import _globals, jit_utils, regis
 
 from shapeprop import _native
 from shapeprop.errors import Error, ModelError
+from shapeprop.exporting.converted import amend
 from shapeprop.exporting.job import Job, in_mode
-from shapeprop.exporting.lowerings import LOWERINGS, complete_subgraphs, conform
+from shapeprop.exporting.lowerings import LOWERINGS, conform
 from shapeprop.exporting.output import output_to
 from shapeprop.exporting.rebinding import refuse_rebound, tensor_attributes
 from shapeprop.exporting.settings import Settings
@@ -155,7 +156,7 @@ class _Passes:
 
     @staticmethod
     def _rename(job: Job, stock: Callable[..., None], graph: torch.Graph) -> None:
-        complete_subgraphs(graph)
+        amend(graph)
         job.prepared.find_seeds(graph)
         stock(graph)
         job.prepared.publish_seeds()

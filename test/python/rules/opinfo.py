@@ -79,6 +79,10 @@ def traced_sample(entry, sample, prepare):
     return (function, tensors) if dense else None
 
 
+def settings_of(sample):
+    return [arg for arg in (*sample.args, *sample.kwargs.items()) if "tensor(" not in repr(arg)]
+
+
 def judge_entry(entry, dtype, *, limit=None, variants=8, strided=False, neighbours=0):
     """One verdict for each traceable sample, or for so many neighbours of the samples."""
     if dtype not in entry.supported_dtypes("cpu"):
@@ -94,9 +98,7 @@ def judge_entry(entry, dtype, *, limit=None, variants=8, strided=False, neighbou
         if traced is None:
             continue
         verdict = judge(*traced, variants=variants, seed=index)
-        settings = [
-            arg for arg in (*sample.args, *sample.kwargs.items()) if "tensor(" not in repr(arg)
-        ]
+        settings = settings_of(sample)
         yield Verdict(
             [f"{fault} given {settings}" for fault in verdict.faults],
             [f"{note} given {settings}" for note in verdict.inexact],

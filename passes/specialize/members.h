@@ -1,0 +1,17 @@
+#pragma once
+
+#include "csrc/shape/fact.h"
+#include "passes/jit.h"
+
+/// Containers, alike as values and as facts.
+namespace shapeprop {
+
+/// The members of a list, a tuple or a dict, in order; nothing for other values.
+std::vector<c10::IValue> membersOf(const c10::IValue& value);
+Facts membersOf(const Fact& fact);
+
+/// Whether `fact` is of the same kind as `value`, with the same length or keys. It does not look
+/// at the members.
+bool hasFormOf(const Fact& fact, const c10::IValue& value);
+
+}  // namespace shapeprop

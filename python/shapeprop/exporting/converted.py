@@ -1,0 +1,45 @@
+"""Amends the converted graph where ONNX Runtime would reject or misread it."""
+
+from typing import Any
+
+import torch
+
+from shapeprop.exporting.graphs import nodes_of, rank_of
+from shapeprop.exporting.sequences import type_sequences
+
+
+def amend(graph: Any) -> None:
+    _type_loop_counters(graph)
+    type_sequences(graph)
+    for node in list(nodes_of(graph)):
+        if node.kind().startswith(("onnx::Reduce", "onnx::Arg")):
+            _count_axes_from_front(graph, node)
+
+
+def _count_axes_from_front(graph: Any, reduction: Any) -> None:
+    """ONNX Runtime does not reduce an empty tensor along an axis that counts from the end."""
+    operand, *axes = reduction.inputs()
+    if axes and axes[0].node().mustBeNone():  # It crashes on one that is named as absent.
+        reduction.removeInput(1)
+        return
+    if not (rank := rank_of(operand.type())):
+        return
+    if reduction.hasAttribute("axis"):
+        reduction.i_("axis", reduction.i("axis") % rank)
+    elif reduction.hasAttribute("axes"):
+        reduction.is_("axes", [axis % rank for axis in getattr(reduction, "is")("axes")])
+    elif axes and axes[0].node().kind() == "onnx::Constant":
+        stated = axes[0].node().t("value")
+        if (stated < 0).any():
+            constant = graph.create("onnx::Constant").t_("value", stated % rank)
+            constant.insertBefore(reduction)
+            reduction.replaceInput(1, constant.output().setType(axes[0].type()))
+
+
+def _type_loop_counters(graph: Any) -> None:
+    for loop in graph.findAllNodes("onnx::Loop"):
+        # The exporter's own loops take their index in the shape of their trip count.
+        index = [0] if rank_of(loop.inputsAt(0).type()) == 1 else 0
+        for parameter, example in zip(next(loop.blocks()).inputs(), (index, True), strict=False):
+            if rank_of(parameter.type()) is None:
+                parameter.setType(torch.TensorType.create_from_tensor(torch.tensor(example)))
