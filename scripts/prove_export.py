@@ -25,16 +25,18 @@ SPARE_SIZES = 4
 
 
 def outcome(
-    function: torch.jit.ScriptFunction, tensors: list[torch.Tensor], empty: bool
+    function: torch.jit.ScriptFunction, tensors: list[torch.Tensor], options: argparse.Namespace
 ) -> tuple[str, str]:
     dims = [[f"n{size}" if size > 1 else str(size) for size in tensor.shape] for tensor in tensors]
     specs = [f"{t.dtype}[{','.join(names)}]" for t, names in zip(tensors, dims, strict=True)]
     ranges = {f"n{n}": (1, n + SPARE_SIZES) for t in tensors for n in t.shape if n > 1}
-    if empty and (first := dims[0][0]) in ranges:
+    if options.empty and (first := dims[0][0]) in ranges:
         ranges[first] = (0, ranges[first][1])
     file = io.BytesIO()
     try:
-        summary = shapeprop.export_specs(function, specs, file, ranges=ranges, opset_version=18)
+        summary = shapeprop.export_specs(
+            function, specs, file, ranges=ranges, opset_version=options.opset
+        )
     except shapeprop.Error as error:
         return "refused", str(error)
     example = {f"arr_{index}": tensor.detach().numpy() for index, tensor in enumerate(tensors)}
@@ -54,7 +56,7 @@ def prove(name: str, options: argparse.Namespace) -> dict[str, str]:
         traced = opinfo.traced_sample(entry, sample, lambda tensor: tensor)
         # Sizes of 0, and tensors of rank 0, have corner cases that exporters do not follow.
         if traced and traced[1] and traced[1][0].dim() and all(t.numel() for t in traced[1]):
-            kind, note = outcome(traced[0], traced[1], options.empty)
+            kind, note = outcome(traced[0], traced[1], options)
             notes.setdefault(kind, f"given {opinfo.settings_of(sample)}: {note}")
     return notes
 
@@ -73,6 +75,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dtype", default="float32", choices=["float32", "int64"])
     parser.add_argument("--samples", type=int, default=8, help="about so many of each entry")
+    parser.add_argument("--opset", type=int, default=18)
     parser.add_argument("--empty", action="store_true", help="let the first dim be 0")
     parser.add_argument("--verbose", action="store_true", help="also list the refusals")
     options = start(parser)

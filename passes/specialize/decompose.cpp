@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "passes/specialize/pooling.h"
+#include "passes/specialize/substitutes.h"
 #include "passes/specialize/templates.h"
 
 namespace shapeprop {
@@ -57,6 +58,10 @@ Values squeeze(const Rewrite& rewrite) {
 /// Spells out the lengths, so that the exporter neither assumes equal pieces nor makes a sequence.
 Values split(const Rewrite& rewrite) {
   const int64_t axis = rewrite.call.constant("dim");
+  if (!rewrite.result().hasItems() && rewrite.call.takes("chunks")) {
+    const bool hasElements = gt(rewrite.call.tensor(0).dim(axis), 0).isTrue();
+    return hasElements ? by("chunk")(rewrite) : Values();
+  }
   Dims lengths;
   for (const Fact& piece : rewrite.result().items()) lengths.push_back(piece.tensor().dim(axis));
   jit::Value* sizes = rewrite.builder.build(lengths);
@@ -134,6 +139,17 @@ Values embeddingBag(const Rewrite& rewrite) {
   return {};
 }
 
+/// The exporter would take an unknown rank for one that needs no further dim.
+Values needsRanks(const Rewrite& rewrite) {
+  const Fact& operand = rewrite.call[0];
+  const auto lacksRank = [](const Fact& fact) { return !fact.isTensor() || !fact.tensor().shape; };
+  if (operand.hasItems() ? std::ranges::any_of(operand.items(), lacksRank)
+                         : operand.isTensor() && lacksRank(operand)) {
+    rewrite.refuse("the rank of its operand is not fixed; reshape it, or squeeze only dims of 1");
+  }
+  return {};
+}
+
 bool lacksInstanceNormLowering(const Call& call) {
   return !call.tensor(0).dim(1).constant() || call.given("running_mean") ||
          call.tensor(0).dtype == DType::Float64;
@@ -166,6 +182,7 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"squeeze", squeeze},
         {"split chunk unsafe_split unsafe_chunk tensor_split", split},
         {"cat", cat},
+        {"atleast_1d atleast_2d atleast_3d hstack vstack", needsRanks},
         {"embedding_bag", embeddingBag},
         {"index", wrapIndices},
         {"index_put", indexPut},
@@ -221,9 +238,12 @@ bool decompose(const Analysis& analysis, OperatorTable& operators) {
   return rewriteNodes(analysis, operators, [](const Rewrite& rewrite) {
     if (Values values = decomposeScalar(rewrite); !values.empty()) return values;
     if (rewrite.op.operands != aten::Operands::Tensors) return Values();
-    if (Values values = decomposeForEmpty(rewrite); !values.empty()) return values;
+    for (const auto family : {substituteForEmpty, substituteEquivalent, substituteOrdering,
+                              substitutePlacement, substitutePacked}) {
+      if (Values values = family(rewrite); !values.empty()) return values;
+    }
     const auto found = rewriters().find(rewrite.op.schema->name());
-    return found != rewriters().end() ? found->second(rewrite) : decomposeToEquivalent(rewrite);
+    return found != rewriters().end() ? found->second(rewrite) : Values();
   });
 }
 

@@ -47,10 +47,4 @@ inline bool isStatic(const Dims& dims) { return constantsOf(dims).has_value(); }
 /// operators, since the exporter takes every number for a tensor of whatever type it came from.
 Values decomposeScalar(const Rewrite& rewrite);
 
-/// empties.cpp: operators that would go wrong on a tensor that may be empty.
-Values decomposeForEmpty(const Rewrite& rewrite);
-
-/// equivalents.cpp: operators on tensors whose lowering is missing or wrong at any size.
-Values decomposeToEquivalent(const Rewrite& rewrite);
-
 }  // namespace shapeprop

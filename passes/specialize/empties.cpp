@@ -1,11 +1,12 @@
 // Operators that ONNX Runtime gets wrong, or crashes on, when a tensor has no elements. A selection
 // by a mask makes such tensors from any input.
 
-#include "passes/specialize/decompose.h"
-#include "passes/specialize/templates.h"
+#include "passes/specialize/substitutes.h"
 
 namespace shapeprop {
 namespace {
+
+using aten::Call;
 
 constexpr const char* kSource = R"python(
 def with_spare_rows(x: Tensor, dim: int):
@@ -55,43 +56,40 @@ bool mayBeZero(const Dims& dims) {
   return std::ranges::any_of(dims, [](Expr dim) { return !gt(dim.simplified(), 0).isTrue(); });
 }
 
-/// The function of `kSource` that takes the node's place, or null.
-const char* replacement(const Rewrite& rewrite) {
-  const aten::Call& call = rewrite.call;
-  const std::string name = rewrite.node->kind().toUnqualString() + ("." + call.overload());
-  if (name == "topk." || name == "sort." || name == "argsort.") {
-    const int64_t axis = call.constant("dim");
-    const Dims& dims = call.dims(0);
-    if (dims.empty()) return nullptr;
-    const Dims rows(dims.begin(), (axis < 0 ? dims.end() : dims.begin()) + axis);
-    return mayBeZero(rows) ? rewrite.node->kind().toUnqualString() : nullptr;
+bool mayLackRows(const Call& call) {
+  const int64_t axis = call.constant("dim");
+  const Dims& dims = call.dims(0);
+  return !dims.empty() && mayBeZero({dims.begin(), (axis < 0 ? dims.end() : dims.begin()) + axis});
+}
+
+bool mayAverageNothing(const Call& call) {
+  Dims reduced = call.dims(0);
+  if (!reduced.empty() && call.given("dim") && !call.axes("dim").empty()) {
+    reduced.clear();
+    for (const int64_t axis : call.axes("dim")) reduced.push_back(call.tensor(0).dim(axis));
   }
-  if (name == "mean." || name == "mean.dim") {
-    Dims reduced = call.dims(0);
-    if (!reduced.empty() && call.given("dim") && !call.axes("dim").empty()) {
-      reduced.clear();
-      for (const int64_t axis : call.axes("dim")) reduced.push_back(call.tensor(0).dim(axis));
-    }
-    if (!mayBeZero(reduced) || !isFloating(call.tensor(0).dtype)) return nullptr;
-    return name == "mean." ? "mean" : "mean_dim";
-  }
-  if (name == "matmul." || name == "mv.") {
-    const bool byVector = call.tensor(1).rank() == 1 && call.tensor(0).rank() > 1;
-    return byVector && mayBeZero(call.dims(0)) ? "by_vector" : nullptr;
-  }
-  if (name == "split.Tensor" && !rewrite.result().hasItems()) {
-    return mayBeZero({call.tensor(0).dim(call.constant("dim"))}) ? "split" : nullptr;
-  }
-  return nullptr;
+  return mayBeZero(reduced) && isFloating(call.tensor(0).dtype);
+}
+
+bool mayBeEmptyByVector(const Call& call) {
+  return call.tensor(1).rank() == 1 && call.tensor(0).rank() > 1 && mayBeZero(call.dims(0));
+}
+
+bool maySplitNothing(const Call& call) {
+  return mayBeZero({call.tensor(0).dim(call.constant("dim"))});
 }
 
 }  // namespace
 
-Values decomposeForEmpty(const Rewrite& rewrite) {
-  const char* function = rewrite.node->kind().is_aten() ? replacement(rewrite) : nullptr;
-  if (function == nullptr) return {};
-  static Templates templates(kSource);
-  return templates.insert(rewrite.graph(), function, rewrite.node->inputs());
+Values substituteForEmpty(const Rewrite& rewrite) {
+  // Where the count of pieces is known, so are their lengths.
+  if (rewrite.result().hasItems()) return {};
+  static Substitutes table(kSource, {{"topk sort argsort", nullptr, mayLackRows},
+                                     {"mean", nullptr, mayAverageNothing},
+                                     {"mean.dim", "mean_dim", mayAverageNothing},
+                                     {"matmul mv", "by_vector", mayBeEmptyByVector},
+                                     {"split.Tensor", nullptr, maySplitNothing}});
+  return table(rewrite);
 }
 
 }  // namespace shapeprop

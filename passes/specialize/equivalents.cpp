@@ -1,7 +1,4 @@
-// Operators whose lowering is missing or computes something else, whatever their sizes.
-
-#include "passes/specialize/decompose.h"
-#include "passes/specialize/templates.h"
+#include "passes/specialize/substitutes.h"
 
 namespace shapeprop {
 namespace {
@@ -155,9 +152,66 @@ def diff(x: Tensor, n: int, dim: int, before: Optional[Tensor], after: Optional[
         x = later != earlier if x.dtype == 11 else later - earlier
     return x
 
+def addmv(x: Tensor, matrix: Tensor, vector: Tensor, beta: number, alpha: number):
+    product = matrix.mv(vector) * alpha
+    return product if beta == 0 else x * beta + product
+
+def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Optional[Tensor]):
+    by_x = torch.linear(x, weight.transpose(1, 2).flatten(0, 1)).unflatten(-1, [weight.size(0), weight.size(2)])
+    product = (by_x * y.unsqueeze(-2)).sum([-1])
+    return product if bias is None else product + bias
+
+def cross(x: Tensor, y: Tensor, dim: Optional[int]):
+    for axis in range(x.dim() - 1):
+        if x.size(axis) == 3:
+            return torch.cross(x, y, axis)
+    return torch.cross(x, y, x.dim() - 1)
+
+def fmax(x: Tensor, y: Tensor):
+    return torch.where((x >= y).logical_or(y.isnan()), x, y)
+
+def fmin(x: Tensor, y: Tensor):
+    return torch.where((x <= y).logical_or(y.isnan()), x, y)
+
+def hypot(x: Tensor, y: Tensor):
+    return (x.to(7).square() + y.to(7).square()).sqrt().type_as(x + y)
+
+def xlogy(x: Tensor, y: Tensor):
+    return (floating(x) * floating(y).log()).masked_fill((x == 0).logical_and(~y.isnan()), 0)
+
+def isclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool):
+    error = floating(x - y).abs()
+    close = (x == y).logical_or(error.isfinite().logical_and(error <= atol + (rtol * y).abs()))
+    return close.logical_or(x.isnan().logical_and(y.isnan())) if equal_nan else close
+
+def sinc(x: Tensor):
+    angle = floating(x) * 3.141592653589793
+    return (angle.sin() / angle).masked_fill(x == 0, 1)
+
+def sgn(x: Tensor):
+    return x.sign()
+
+def dist(x: Tensor, y: Tensor, p: number):
+    return torch.linalg_vector_norm((x - y).flatten(), p, [0])
+
+def nansum(x: Tensor, dims: Optional[List[int]], keep: bool, dtype: Optional[int]):
+    return x.masked_fill(x.isnan(), 0).sum(dims, keep, dtype=dtype)
+
+def nanmean(x: Tensor, dims: Optional[List[int]], keep: bool, dtype: Optional[int]):
+    return nansum(x, dims, keep, dtype) / (~x.isnan()).to(4).sum(dims, keep)
+
+def rot90(x: Tensor, turns: int, dims: List[int]):
+    if turns % 2 == 1:
+        return x.flip([dims[1] if turns % 4 == 1 else dims[0]]).transpose(dims[0], dims[1])
+    return x if turns % 4 == 0 else x.flip(dims)
+
+def dstack(tensors: List[Tensor]):
+    return torch.cat([torch.atleast_3d(x) for x in tensors], 2)
+
 def var(x: Tensor, dims: Optional[List[int]], correction: number, keep: bool):
-    count = torch.ones_like(x).sum(dims, keep)
-    return x.var(dims, False, keep) * count / (count - correction).clamp_min(0)
+    axes = [axis for axis in range(x.dim())] if dims is None else dims
+    count = torch.ones_like(x).sum(axes, keep)
+    return x.var(axes, False, keep) * count / (count - correction).clamp_min(0)
 
 def std(x: Tensor, dims: Optional[List[int]], correction: number, keep: bool):
     return var(x, dims, correction, keep).sqrt()
@@ -197,18 +251,9 @@ def embedding_renorm(table: Tensor, indices: Tensor, limit: float, p: float):
     return torch.where((norms > limit).logical_and(used > 0), table * (limit / (norms + 1e-7)), table)
 )python";
 
-using Guard = bool (*)(const Call&);
-
-struct Equivalent {
-  const char* function;
-  Guard applies = nullptr;
-};
-
 bool hasNegativeAxis(const Call& call) {
   return std::ranges::any_of(call.axes("dims"), [](int64_t axis) { return axis < 0; });
 }
-
-bool hasAxes(const Call& call) { return call.tensor(0).rank() > 0; }
 
 bool isNotBool(const Call& call) {
   return call.tensor(0).dtype != DType::Bool && call.tensor(0).dtype != DType::Unknown;
@@ -239,78 +284,64 @@ bool hasLowThreshold(const Call& call) {
                                    : !(limit.real().constant() >= 20);
 }
 
-/// The exporter takes it for a whole number that leaves some degree of freedom.
-bool hasOddCorrection(const Call& call) {
-  return call.given("correction") && !(call["correction"] == Fact(Expr(0))) &&
-         !(call["correction"] == Fact(Expr(1))) && isFloating(call.tensor(0).dtype);
+/// The exporter takes the correction for a whole number that leaves some degree of freedom, and
+/// keeps no dims unless they are named.
+bool lacksVariance(const Call& call) {
+  if (!call.given("correction") || !isFloating(call.tensor(0).dtype) ||
+      call.tensor(0).shape == Dims())
+    return false;
+  const bool isUsual = call["correction"] == Fact(Expr(0)) || call["correction"] == Fact(Expr(1));
+  return !isUsual || (call.flag("keepdim") && !call.given("dim"));
 }
 
 bool isUnbatched(const Call& call) { return call.tensor(0).rank() == 1; }
 
-/// By operator and overload.
-const std::unordered_map<std::string, Equivalent>& equivalents() {
-  static const auto kTable = [] {
-    std::unordered_map<std::string, Equivalent> table{
-        {"permute.", {"permute", hasNegativeAxis}},
-        {"movedim.intlist", {"movedim", hasAxes}},
-        {"movedim.int", {"movedim_int", hasAxes}},
-        {"moveaxis.intlist", {"movedim", hasAxes}},
-        {"moveaxis.int", {"movedim_int", hasAxes}},
-        {"masked_select.",
-         {"masked_select", [](const Call& call) { return call.dims(0) != call.dims(1); }}},
-        {"repeat_interleave.self_Tensor",
-         {"repeat_interleave", [](const Call& call) { return product(call.dims(1)) != 1; }}},
-        {"div.Tensor_mode", {"truncated_div", truncatesFloats}},
-        {"ceil.", {"same", hasIntegers}},
-        {"floor.", {"same", hasIntegers}},
-        {"round.", {"same", hasIntegers}},
-        {"isnan.", {"never", hasIntegers}},
-        {"isfinite.", {"always", hasIntegers}},
-        {"atan2.", {"atan2", hasIntegers}},
-        {"bitwise_right_shift.Tensor", {"shift_right", mayBeNegative}},
-        {"bitwise_right_shift.Tensor_Scalar", {"shift_right_by_number", mayBeNegative}},
-        {"__rshift__.Tensor", {"shift_right", mayBeNegative}},
-        {"__rshift__.Scalar", {"shift_right_by_number", mayBeNegative}},
-        {"softmax.int", {"softmax", converts}},
-        {"log_softmax.int", {"log_softmax", converts}},
-        {"all.", {"all", isNotBool}},
-        {"any.", {"any", isNotBool}},
-        {"all.dim", {"all_dim", isNotBool}},
-        {"any.dim", {"any_dim", isNotBool}},
-        {"all.dims", {"all_dims", isNotBool}},
-        {"any.dims", {"any_dims", isNotBool}},
-        {"var.correction", {"var", hasOddCorrection}},
-        {"std.correction", {"std", hasOddCorrection}},
-        {"var_mean.correction", {"var_mean", hasOddCorrection}},
-        {"std_mean.correction", {"std_mean", hasOddCorrection}},
-        {"nll_loss_nd.", {"one_nll_loss", isUnbatched}},
-        {"cross_entropy_loss.",
-         {"cross_entropy",
-          [](const Call& call) { return isUnbatched(call) || isFloating(call.tensor(1).dtype); }}},
-        {"softplus.", {"softplus", hasLowThreshold}},
-        {"cdist.", {"cdist", [](const Call& call) { return call["p"].real().constant() != 2; }}}};
-    for (const char* name :
-         {"threshold", "cosine_similarity", "pairwise_distance", "exp2", "expm1", "frac", "deg2rad",
-          "rad2deg", "logaddexp", "isposinf", "isneginf", "fliplr", "flipud", "argwhere",
-          "count_nonzero", "diff", "embedding_renorm"}) {
-      table[std::string(name) + "."] = {name};
-    }
-    return table;
-  }();
-  return kTable;
-}
-
 }  // namespace
 
-Values decomposeToEquivalent(const Rewrite& rewrite) {
-  if (!rewrite.node->kind().is_aten()) return {};
-  const auto found =
-      equivalents().find(rewrite.node->kind().toUnqualString() + ("." + rewrite.call.overload()));
-  if (found == equivalents().end()) return {};
-  const auto [function, applies] = found->second;
-  if (applies != nullptr && !applies(rewrite.call)) return {};
-  static Templates templates(kSource);
-  return templates.insert(rewrite.graph(), function, rewrite.node->inputs());
+Values substituteEquivalent(const Rewrite& rewrite) {
+  static Substitutes table(
+      kSource,
+      {{"permute", nullptr, hasNegativeAxis},
+       {"movedim.intlist", nullptr, hasAxes},
+       {"movedim.int", "movedim_int", hasAxes},
+       {"moveaxis.intlist", "movedim", hasAxes},
+       {"moveaxis.int", "movedim_int", hasAxes},
+       {"masked_select", nullptr, [](const Call& call) { return call.dims(0) != call.dims(1); }},
+       {"repeat_interleave.self_Tensor", nullptr,
+        [](const Call& call) { return product(call.dims(1)) != 1; }},
+       {"div.Tensor_mode", "truncated_div", truncatesFloats},
+       {"ceil", "same", hasIntegers},
+       {"floor", "same", hasIntegers},
+       {"round", "same", hasIntegers},
+       {"isnan", "never", hasIntegers},
+       {"isfinite", "always", hasIntegers},
+       {"atan2", nullptr, hasIntegers},
+       {"bitwise_right_shift.Tensor", "shift_right", mayBeNegative},
+       {"bitwise_right_shift.Tensor_Scalar", "shift_right_by_number", mayBeNegative},
+       {"__rshift__.Tensor", "shift_right", mayBeNegative},
+       {"__rshift__.Scalar", "shift_right_by_number", mayBeNegative},
+       {"softmax.int", nullptr, converts},
+       {"log_softmax.int", nullptr, converts},
+       {"all", nullptr, isNotBool},
+       {"any", nullptr, isNotBool},
+       {"all.dim", "all_dim", isNotBool},
+       {"any.dim", "any_dim", isNotBool},
+       {"all.dims", "all_dims", isNotBool},
+       {"any.dims", "any_dims", isNotBool},
+       {"var.correction std.correction var_mean.correction std_mean.correction", nullptr,
+        lacksVariance},
+       {"nll_loss_nd", "one_nll_loss", isUnbatched},
+       {"cross_entropy_loss", "cross_entropy",
+        [](const Call& call) { return isUnbatched(call) || isFloating(call.tensor(1).dtype); }},
+       {"softplus", nullptr, hasLowThreshold},
+       {"cdist", nullptr, [](const Call& call) { return call["p"].real().constant() != 2; }},
+       {"threshold cosine_similarity pairwise_distance dist addmv bilinear embedding_renorm"},
+       {"exp2 expm1 frac deg2rad rad2deg logaddexp fmax fmin hypot xlogy.Tensor sinc"},
+       {"isposinf isneginf isclose argwhere count_nonzero nansum nanmean diff"},
+       {"fliplr flipud rot90 dstack"},
+       {"sgn", nullptr, [](const Call& call) { return !isComplex(call.tensor(0).dtype); }},
+       {"cross", nullptr, [](const Call& call) { return !call.given("dim"); }}});
+  return table(rewrite);
 }
 
 }  // namespace shapeprop

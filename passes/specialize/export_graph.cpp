@@ -12,11 +12,14 @@
 #include "passes/specialize/pipeline.h"
 #include "passes/specialize/quantized.h"
 #include "passes/specialize/stateless.h"
+#include "passes/specialize/substitutes.h"
 
 namespace shapeprop {
 namespace {
 
 using State = ExportOptions::State;
+
+constexpr int64_t kFirstAddingScatter = 16;
 
 /// The rewritten graph loses asserts and operators, but what they demanded still holds.
 void assumeConstraints(const Analysis& analysis, Domain& domain) {
@@ -132,7 +135,11 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
   for (int round = 0; round < Pipeline::kMaxRounds; ++round) {
     if (!pipeline.foldIf(decompose(pipeline.analysis(), operators))) break;
   }
+  if (options.opset < kFirstAddingScatter) {
+    pipeline.foldIf(rewriteNodes(pipeline.analysis(), operators, substituteAddingScatter));
+  }
   refuseWrittenTensors(graph, functional.writtenState, names, cure, warnings);
+  pipeline.foldIf(spellOutReversals(graph));
   refuseListOperations(pipeline.analysis(), operators);
 
   prepared_ = pipeline.take();

@@ -19,6 +19,8 @@ struct ExportOptions {
   bool dequantize = false;
   /// The results to keep, in order, each the name of one or of a group. Empty keeps them all.
   std::vector<std::string> pick;
+  /// The default suits any opset from 16 on.
+  int64_t opset = 16;
 };
 
 /// The graph that the ONNX exporter is given: flat tensors in and out, no module, no write, and

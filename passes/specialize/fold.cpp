@@ -277,6 +277,12 @@ class Folder {
   }
 
   bool dropIfNeedless(jit::Node* node) {
+    if (node->kind() == prim::unchecked_cast && *node->input()->type() == *node->output()->type()) {
+      node->output()->replaceAllUsesWith(node->input());
+      builder_.offer(node->input(), findings_.of(node->output()));
+      node->destroy();
+      return true;
+    }
     if (!onlyAffectsPython(node) && !isDisabledAutocast(node)) {
       if (node->outputs().size() != 1 || !node->kind().is_aten()) return false;
       const Operator& op = operators_.find(node);

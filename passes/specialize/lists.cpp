@@ -1,6 +1,8 @@
 #include "passes/specialize/lists.h"
 
+#include "passes/specialize/builder.h"
 #include "passes/specialize/nodes.h"
+#include "passes/specialize/templates.h"
 
 namespace shapeprop {
 namespace {
@@ -57,6 +59,28 @@ bool isSeenElsewhere(jit::Node* write, const std::vector<jit::Value*>& others,
 }
 
 }  // namespace
+
+bool spellOutReversals(jit::Graph& graph) {
+  static Templates templates(R"python(
+def reverse(tensors: List[Tensor]):
+    for i in range(len(tensors)):
+        tensors.insert(i, tensors.pop())
+)python");
+  bool changed = false;
+  for (jit::Node* node : allNodes(graph.block())) {
+    if (node->kind() != c10::Symbol::aten("reverse") ||
+        !node->input()->type()->isSubtypeOf(*c10::ListType::ofTensors())) {
+      continue;
+    }
+    {
+      const InsertBefore here(node);
+      templates.insert(graph, "reverse", node->inputs());
+    }
+    node->destroy();
+    changed = true;
+  }
+  return changed;
+}
 
 void refuseListOperations(const Analysis& analysis, OperatorTable& operators) {
   const SymbolMap::Guard guard(analysis.map);

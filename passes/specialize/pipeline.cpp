@@ -3,6 +3,7 @@
 #include "passes/liveness.h"
 #include "passes/specialize/branches.h"
 #include "passes/specialize/fold.h"
+#include "passes/specialize/peeling.h"
 
 namespace shapeprop {
 
@@ -46,7 +47,9 @@ void Pipeline::sharpenBranches() {
   // Each step may double a part of the graph.
   const size_t limit = kMaxGrowth * size() + kSpareNodes;
   for (int step = 0; step < kMaxSteps && size() < limit; ++step) {
-    if (!foldIf(joinRanksLater(analysis()) || branchOnFlags(analysis(), operators))) break;
+    if (!foldIf(peelTripsFromNone(analysis()) || joinRanksLater(analysis()) ||
+                branchOnFlags(analysis(), operators)))
+      break;
   }
 }
 

@@ -86,7 +86,7 @@ Values decomposePool(const Rewrite& rewrite) {
   const Dims padding = call.integers("padding");
   const int64_t axes = call.name()[call.name().size() - 2] - '0';
   if (isStatic(call.integers("kernel_size") + call.integers("stride") + padding)) {
-    if (call.tensor(0).rank() == axes + 1) return asBatchOfOne(rewrite);
+    if (call.tensor(0).shape && call.tensor(0).rank() == axes + 1) return asBatchOfOne(rewrite);
     if (Values spelled = spellOut(rewrite, axes); !spelled.empty()) return spelled;
     const bool countsOverhang = call.flag("ceil_mode") && call.flag("count_include_pad");
     return countsOverhang ? withoutOverhang(rewrite, axes) : Values();

@@ -73,6 +73,9 @@ def unfold(x: Tensor, dimension: int, size: int, step: int):
     order = [i for i in range(x.dim() + 1)]
     return windows.permute(order[:axis + 1] + order[axis + 2:] + [axis + 1])
 
+def chunk(x: Tensor, count: int, dim: int):
+    return x.split((x.size(dim) + count - 1) // count, dim)
+
 def tile(x: Tensor, repeats: List[int]):
     return x.repeat([1] * (x.dim() - len(repeats)) + repeats)
 

@@ -29,6 +29,7 @@ class Job:
     input_names: list[str]
     output_names: list[str]
     dynamic_axes: DynamicAxes
+    opset: int
     #: The native ExportGraph, once it is prepared.
     prepared: Any = None
     _output_axes: DynamicAxes = field(default_factory=dict)
@@ -65,7 +66,9 @@ class Job:
     ) -> None:
         ranges = {**writer.ranges, **(self.settings.ranges or {})}
         request = request_of(specs, ranges, self.settings.assume)
-        self.prepared = _native.ExportGraph(program, request, weights, self.settings.native())
+        self.prepared = _native.ExportGraph(
+            program, request, weights, self.settings.native(self.opset)
+        )
         _complete(self.input_names, self.prepared.input_names, "input", self.weight_names)
         picked = list(map(self.settings.name_of_output, self.prepared.output_names))
         _complete(self.output_names, picked, "output", [])

@@ -1,4 +1,4 @@
-"""Lowerings that correct the exporter's, and the hand-over of proved types during conversion.
+"""Lowerings that correct the exporter's.
 
 Each takes the graph context, the prepared graph, the exporter's own lowering and the operands.
 """
@@ -10,43 +10,10 @@ from typing import Any
 import torch
 
 from shapeprop.errors import ModelError
-from shapeprop.exporting.graphs import ONNX_TYPES, dtype_of, rank_of
+from shapeprop.exporting.graphs import dtype_of, rank_of
+from shapeprop.exporting.proved_types import cast
 
 Lower = Callable[..., Any]
-
-def _cast(g: Any, value: Any, dtype: torch.dtype | None) -> Any:
-    if dtype not in ONNX_TYPES or dtype_of(value) == dtype:
-        return value
-    return g.op("Cast", value, to_i=ONNX_TYPES[dtype])
-
-
-def _conform_one(g: Any, original: Any, lowered: Any) -> Any:
-    proved = original.type()
-    if lowered is None or not isinstance(proved, torch.TensorType):
-        return lowered
-    found = lowered.type()
-    if not isinstance(found, torch.TensorType) or not original.debugName().startswith("proved_"):
-        return lowered
-    if found.dtype() is not None:
-        lowered = _cast(g, lowered, proved.dtype())
-    if proved.dim() == 0 and found.dim() == 1:  # The exporter is loose about single numbers.
-        lowered = g.op(
-            "Reshape", lowered, g.op("Constant", value_t=torch.zeros(0, dtype=torch.int64))
-        )
-    is_new = lowered not in g.values_in_env and lowered.node().kind() != "onnx::Constant"
-    if is_new and proved.dim() is not None and found.dim() in (None, proved.dim()):
-        lowered.setType(proved if proved.dtype() else found.with_sizes(proved.varyingSizes()))
-    return lowered
-
-
-def conform(g: Any, node: torch.Node, result: Any) -> Any:
-    """Give lowered values the proved dtype, rank and dims, for the lowerings that read them."""
-    if result is None or node.kind() == "prim::Constant":
-        return result
-    lowered = list(result) if isinstance(result, list | tuple) else [result]
-    if len(lowered) != node.outputsSize():
-        return result
-    return [_conform_one(g, *pair) for pair in zip(node.outputs(), lowered, strict=True)]
 
 
 def _reshape(g: Any, prepared: Any, lower: Lower, tensor: Any, sizes: Any) -> Any:
@@ -63,7 +30,7 @@ def _floor_divide(g: Any, _: Any, lower: Lower, dividend: Any, divisor: Any) -> 
     dtype = dtype_of(g.original_node.output())
     if g.opset < 10 or dtype is None:
         return lower(dividend, divisor)
-    dividend, divisor = _cast(g, dividend, dtype), _cast(g, divisor, dtype)
+    dividend, divisor = cast(g, dividend, dtype), cast(g, divisor, dtype)
     if dtype.is_floating_point:
         return g.op("Floor", g.op("Div", dividend, divisor))
     return g.op("Div", g.op("Sub", dividend, g.op("Mod", dividend, divisor, fmod_i=0)), divisor)
@@ -75,7 +42,7 @@ def _extremum(comparison: str) -> Lower:
         dtype = dtype_of(next(g.original_node.outputs()))
         if g.opset >= 12 or len(operands) != 2 or dtype is None or dtype.is_floating_point:
             return lower(*operands)
-        a, b = (_cast(g, operand, dtype) for operand in operands)
+        a, b = (cast(g, operand, dtype) for operand in operands)
         return g.op("Where", g.op(comparison, a, b), a, b)
 
     return lowering
@@ -173,6 +140,32 @@ def _attention(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
     return g.op("Where", g.op("Less", best, least), g.op("Constant", value_t=zero), result)
 
 
+def _recurrent(g: Any, _: Any, lower: Lower, steps: Any, *rest: Any) -> Any:
+    """The exporter's form for packed data in fact takes the padded steps and their lengths."""
+    source = g.original_node.inputsAt(0).node()
+    if source.kind() != "shapeprop::with_lengths":
+        return lower(steps, *rest)
+    return lower(steps, g.env[source.inputsAt(1)], *rest[:-1])
+
+
+def _reverse_axes(g: Any, _: Any, lower: Lower, tensor: Any) -> Any:
+    """The exporter takes a tensor of unknown rank for a vector."""
+    return g.op("Transpose", tensor) if rank_of(tensor.type()) is None else lower(tensor)
+
+
+def _nonzero(g: Any, _: Any, __: Lower, tensor: Any) -> Any:
+    """The exporter only transposes the positions if it knows the operand's rank."""
+    return g.op("Transpose", g.op("NonZero", tensor), perm_i=[1, 0])
+
+
+def _unbind(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
+    """Given the length of the pieces, `SplitToSequence` is meant to ignore `keepdims`."""
+    result = lower(*operands)
+    if not isinstance(result, torch.Value) or result.node().kind() != "onnx::SplitToSequence":
+        return result
+    return g.op("SplitToSequence", operands[0], axis_i=result.node().i("axis"), keepdims_i=0)
+
+
 def _integer_matmul(g: Any, _: Any, __: Lower, *operands: Any) -> Any:
     if g.opset < 11:
         raise ModelError("a dynamically quantized layer needs opset 11, or else --dequantize")
@@ -190,6 +183,11 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     **{f"aten::{op.lower()}": _same_name(op) for op in ("Sinh", "Cosh", "Asinh", "Acosh", "Atanh")},
     "aten::_upsample_bilinear2d_aa": _antialiased("linear"),
     "aten::_upsample_bicubic2d_aa": _antialiased("cubic"),
+    "aten::unbind": _unbind,
+    "aten::nonzero": _nonzero,
+    "aten::t": _reverse_axes,
+    **dict.fromkeys(["aten::lstm", "aten::gru", "aten::rnn_tanh", "aten::rnn_relu"], _recurrent),
+    "shapeprop::with_lengths": lambda g, _, __, steps, lengths: g.op("Identity", steps),
     "prim::If": _branch,
     "prim::Loop": _loop,
     "shapeprop::integer_matmul": _integer_matmul,

@@ -12,14 +12,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.onnx import _constants
 from torch.onnx._internal.torchscript_exporter import _globals, jit_utils, registration, utils
 
 from shapeprop import _native
 from shapeprop.errors import Error, ModelError
 from shapeprop.exporting.converted import amend
 from shapeprop.exporting.job import Job, in_mode
-from shapeprop.exporting.lowerings import LOWERINGS, conform
+from shapeprop.exporting.lowerings import LOWERINGS
 from shapeprop.exporting.output import output_to
+from shapeprop.exporting.proved_types import conform
 from shapeprop.exporting.rebinding import refuse_rebound, tensor_attributes
 from shapeprop.exporting.settings import Settings
 from shapeprop.exporting.summary import Summary
@@ -49,7 +51,8 @@ def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> Any
     model, args = options["model"], options["args"]
     args = args if isinstance(args, tuple | list) else (args,)
     names = [list(options.get(key) or ()) for key in ("input_names", "output_names")]
-    job = Job(_thread.settings, names[0], names[1], options.get("dynamic_axes") or {})
+    opset = options.get("opset_version") or _constants.ONNX_DEFAULT_OPSET
+    job = Job(_thread.settings, names[0], names[1], options.get("dynamic_axes") or {}, opset)
     mode = _MODES.get(options.get("training", torch.onnx.TrainingMode.EVAL))
     with output_to(options["f"]) as output, _exporter_lock, in_mode(model, mode):
         if not isinstance(model, _SCRIPT):

@@ -14,7 +14,9 @@ _ELEMENT_AT = {"onnx::SequenceInsert": 1, "onnx::SequenceConstruct": 0, "onnx::S
 
 
 def type_sequences(graph: Any) -> None:
-    empties = [own for empty in graph.findAllNodes("onnx::SequenceEmpty") for own in _apart(graph, empty)]
+    empties = [
+        own for empty in graph.findAllNodes("onnx::SequenceEmpty") for own in _apart(graph, empty)
+    ]
     if not empties:
         return
     linked = defaultdict(list)

@@ -26,7 +26,7 @@ class Settings:
     dequantize: bool = False
     pick: Pick = ()
 
-    def native(self) -> Any:
+    def native(self, opset: int) -> Any:
         if self.lift_state and self.freeze_state:
             raise UsageError("state can be lifted or frozen, but not both")
         state = _native.State.LIFT if self.lift_state else _native.State.REFUSE
@@ -34,6 +34,7 @@ class Settings:
             _native.State.FREEZE if self.freeze_state else state,
             self.dequantize,
             [group.encode(errors="replace") for group in self._new_names],
+            opset,
         )
 
     def name_of_output(self, name: str) -> str:
