@@ -137,6 +137,10 @@ const Rules kRules(
         {"div", inFloats(TrueDivide)},
         {"floordiv", arithmetic(FloorDivide)},
         {"remainder", arithmetic(Remainder)},
+        {"divmod.int",
+         [](const Call& call) {
+           return Fact::tuple({arithmetic(FloorDivide)(call), arithmetic(Remainder)(call)});
+         }},
         {"fmod", inFloats(Fmod)},
         {"pow", inFloats(Power)},
         {"pow.int_to_int", arithmetic(Power)},

@@ -1,6 +1,8 @@
 #include "passes/specialize/branches.h"
 
+#include "passes/specialize/decompose.h"
 #include "passes/specialize/members.h"
+#include "passes/specialize/templates.h"
 
 namespace shapeprop {
 namespace {
@@ -20,6 +22,33 @@ jit::Node* statementOf(jit::Node* node, const jit::Block* block) {
   return node;
 }
 
+/// The nodes of `block` that read the `open` values, or what is made from them and lacks a rank.
+std::unordered_set<jit::Node*> readersWithoutRank(std::vector<jit::Value*> open,
+                                                  const jit::Block* block,
+                                                  const Findings& findings) {
+  std::unordered_set<jit::Node*> readers;
+  while (!open.empty()) {
+    const jit::Value* value = open.back();
+    open.pop_back();
+    for (const jit::Use& use : value->uses()) {
+      jit::Node* reader = statementOf(use.user, block);
+      if (!readers.insert(reader).second) continue;
+      std::ranges::copy_if(reader->outputs(), std::back_inserter(open),
+                           [&](jit::Value* result) { return lacksRank(findings.of(result)); });
+    }
+  }
+  return readers;
+}
+
+/// Whether the exporter refuses the operator, or may get it wrong, on a tensor of unknown rank.
+bool needsRank(const jit::Node* node) {
+  static const std::set<std::string_view> kNames{
+      "t",         "transpose", "swapaxes", "movedim",    "numpy_T",    "mT",         "flatten",
+      "unflatten", "unfold",    "tile",     "atleast_1d", "atleast_2d", "atleast_3d", "hstack",
+      "vstack",    "diagonal",  "diag",     "cumprod",    "median"};
+  return node->kind().is_aten() && kNames.contains(node->kind().toUnqualString());
+}
+
 /// The last node that computes on a tensor whose rank the branch has lost; else the branch itself.
 jit::Node* lastWithoutRank(jit::Node* branch, const Findings& findings) {
   std::vector<jit::Value*> open;
@@ -34,18 +63,9 @@ jit::Node* lastWithoutRank(jit::Node* branch, const Findings& findings) {
     }
   }
   jit::Node* last = branch;
-  std::unordered_set<jit::Node*> seen;
-  while (!open.empty()) {
-    const jit::Value* value = open.back();
-    open.pop_back();
-    for (const jit::Use& use : value->uses()) {
-      jit::Node* reader = statementOf(use.user, branch->owningBlock());
-      if (!seen.insert(reader).second) continue;
-      const bool computes = reader->kind().is_aten() || !reader->blocks().empty();
-      if (computes && reader->isAfter(last)) last = reader;
-      std::ranges::copy_if(reader->outputs(), std::back_inserter(open),
-                           [&](jit::Value* result) { return lacksRank(findings.of(result)); });
-    }
+  for (jit::Node* reader : readersWithoutRank(open, branch->owningBlock(), findings)) {
+    const bool computes = reader->kind().is_aten() || !reader->blocks().empty();
+    if (computes && reader->isAfter(last)) last = reader;
   }
   return last;
 }
@@ -111,6 +131,20 @@ bool branchOnFlags(const Analysis& analysis, OperatorTable& operators) {
     changed = true;
   }
   return changed;
+}
+
+bool branchOnSqueezes(const Analysis& analysis, OperatorTable& operators) {
+  return rewriteNodes(analysis, operators, [](const Rewrite& rewrite) {
+    jit::Node* node = rewrite.node;
+    if (node->kind() != c10::aten::squeeze || !lacksRank(rewrite.result())) return Values();
+    const int64_t rank = rewrite.call.tensor(0).rank();
+    const auto readers =
+        readersWithoutRank({node->output()}, node->owningBlock(), rewrite.findings);
+    if (std::ranges::none_of(readers, needsRank)) return Values();
+    const Axes axes = rewrite.call.takes("dim") ? rewrite.call.axes("dim") : allAxes(rank);
+    jit::Graph& graph = rewrite.graph();
+    return insertTemplate(graph, "squeeze", {node->input(0), graph.insertConstant(axes)});
+  });
 }
 
 bool yieldChangedContainers(jit::Graph& graph) {

@@ -15,6 +15,10 @@ bool yieldChangedContainers(jit::Graph& graph);
 /// side, since ONNX makes attributes of flags.
 bool branchOnFlags(const Analysis& analysis, OperatorTable& operators);
 
+/// Spells out the tests of a `squeeze` of dims that may be 1, where a later operator needs the
+/// rank.
+bool branchOnSqueezes(const Analysis& analysis, OperatorTable& operators);
+
 /// Where the sides of a branch yield tensors of different ranks, or a tensor and None, copies the
 /// code after it into both, up to where they agree again.
 bool joinRanksLater(const Analysis& analysis);

@@ -182,7 +182,7 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"squeeze", squeeze},
         {"split chunk unsafe_split unsafe_chunk tensor_split", split},
         {"cat", cat},
-        {"atleast_1d atleast_2d atleast_3d hstack vstack", needsRanks},
+        {"t atleast_1d atleast_2d atleast_3d hstack vstack", needsRanks},
         {"embedding_bag", embeddingBag},
         {"index", wrapIndices},
         {"index_put", indexPut},
@@ -234,12 +234,15 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
 
 }  // namespace
 
-bool decompose(const Analysis& analysis, OperatorTable& operators) {
-  return rewriteNodes(analysis, operators, [](const Rewrite& rewrite) {
+bool decompose(const Analysis& analysis, OperatorTable& operators,
+               const std::vector<std::string>& kept) {
+  return rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
     if (Values values = decomposeScalar(rewrite); !values.empty()) return values;
-    if (rewrite.op.operands != aten::Operands::Tensors) return Values();
-    for (const auto family : {substituteForEmpty, substituteEquivalent, substituteOrdering,
-                              substitutePlacement, substitutePacked}) {
+    if (rewrite.op.operands != aten::Operands::Tensors ||
+        std::ranges::count(kept, rewrite.op.schema->name()) > 0)
+      return Values();
+    for (const auto family : {substituteForEmpty, substituteEquivalent, substituteLayer,
+                              substituteOrdering, substitutePlacement, substitutePacked}) {
       if (Values values = family(rewrite); !values.empty()) return values;
     }
     const auto found = rewriters().find(rewrite.op.schema->name());

@@ -7,7 +7,9 @@ namespace shapeprop {
 
 /// Rewrites the operators that the exporter cannot lower, or would lower for the example's sizes
 /// alone. Returns whether it changed the graph. The graph must not write to tensors.
-bool decompose(const Analysis& analysis, OperatorTable& operators);
+/// The operators named in `kept` stay.
+bool decompose(const Analysis& analysis, OperatorTable& operators,
+               const std::vector<std::string>& kept = {});
 
 /// Rewrites `as_strided`, `stride` and `storage_offset`. It comes first, because the other passes
 /// keep a tensor's elements but not its layout. Throws `ModelError` where that is not proved.

@@ -60,25 +60,6 @@ def all_dims(x: Tensor, dims: Optional[List[int]], keep: bool):
 def any_dims(x: Tensor, dims: Optional[List[int]], keep: bool):
     return torch.any(x != 0, dims, keep).to(0 if x.dtype == 0 else 11)
 
-def softplus(x: Tensor, beta: number, threshold: number):
-    return torch.where(x * beta > threshold, x, torch.softplus(x, beta))
-
-def threshold(x: Tensor, limit: number, value: number):
-    return x.masked_fill(x <= limit, value)
-
-def cosine_similarity(x: Tensor, y: Tensor, dim: int, eps: float):
-    shape = (x * y).size()
-    x = x.expand(shape)
-    y = y.expand(shape)
-    x = x / torch.linalg_vector_norm(x, 2, [dim], True).clamp_min(eps)
-    return (x * (y / torch.linalg_vector_norm(y, 2, [dim], True).clamp_min(eps))).sum([dim])
-
-def pairwise_distance(x: Tensor, y: Tensor, p: float, eps: float, keep: bool):
-    return torch.linalg_vector_norm(x - y + eps, p, [-1], keep)
-
-def cdist(x: Tensor, y: Tensor, p: float, mode: Optional[int]):
-    return pairwise_distance(x.unsqueeze(-2), y.unsqueeze(-3), p, 0.0, False)
-
 def same(x: Tensor):
     return x
 
@@ -88,20 +69,42 @@ def never(x: Tensor):
 def always(x: Tensor):
     return torch.ones(x.size(), dtype=11)
 
+def signbit(x: Tensor):
+    return (x < 0).logical_or(1 / x < 0)
+
 def atan2(y: Tensor, x: Tensor):
-    return torch.atan2(floating(y), floating(x))
+    angle = torch.where(y == 0, floating(y), y / x).atan()
+    return torch.where(signbit(x), torch.where(signbit(y), angle - 3.141592653589793, angle + 3.141592653589793), angle)
+
+def copysign(x: Tensor, y: Tensor):
+    return torch.where(signbit(y), -floating(x).abs(), floating(x).abs())
+
+def erfc(x: Tensor):
+    return 1 - x.erf()
+
+def linspace(start: number, end: number, count: int, dtype: Optional[int], layout: Optional[int],
+             device: Optional[Device], pinned: Optional[bool]):
+    steps = torch.arange(count, dtype=7) * (float(end) - float(start)) / max(count - 1, 1)
+    return (steps + float(start)).to(6 if dtype is None else dtype)
+
+def any_hann_window(count: int, periodic: bool, dtype: Optional[int], layout: Optional[int],
+                    device: Optional[Device], pinned: Optional[bool]):
+    angles = torch.arange(count, dtype=6) * 3.141592653589793 / max(count if periodic else count - 1, 1)
+    return (angles.sin().square() + int(count == 1)).to(6 if dtype is None else dtype)
+
+def hann_window(count: int, dtype: Optional[int], layout: Optional[int], device: Optional[Device],
+                pinned: Optional[bool]):
+    return any_hann_window(count, True, dtype, layout, device, pinned)
+
+def narrow(x: Tensor, dim: int, start: int, length: int):
+    first = start + x.size(dim) * int(start < 0)
+    return torch.slice(x, dim, first, first + length)
 
 def shift_right(x: Tensor, bits: Tensor):
     return torch.floor_divide(x, torch.pow(2, bits))
 
 def shift_right_by_number(x: Tensor, bits: number):
     return torch.floor_divide(x, 1 << int(bits))
-
-def softmax(x: Tensor, dim: int, dtype: Optional[int]):
-    return (x if dtype is None else x.to(dtype)).softmax(dim)
-
-def log_softmax(x: Tensor, dim: int, dtype: Optional[int]):
-    return (x if dtype is None else x.to(dtype)).log_softmax(dim)
 
 def exp2(x: Tensor):
     return torch.pow(2.0, floating(x))
@@ -156,16 +159,12 @@ def addmv(x: Tensor, matrix: Tensor, vector: Tensor, beta: number, alpha: number
     product = matrix.mv(vector) * alpha
     return product if beta == 0 else x * beta + product
 
-def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Optional[Tensor]):
-    by_x = torch.linear(x, weight.transpose(1, 2).flatten(0, 1)).unflatten(-1, [weight.size(0), weight.size(2)])
-    product = (by_x * y.unsqueeze(-2)).sum([-1])
-    return product if bias is None else product + bias
-
 def cross(x: Tensor, y: Tensor, dim: Optional[int]):
-    for axis in range(x.dim() - 1):
-        if x.size(axis) == 3:
-            return torch.cross(x, y, axis)
-    return torch.cross(x, y, x.dim() - 1)
+    result, found = x, False
+    for axis in range(x.dim()):
+        if x.size(axis) == 3 and not found:
+            result, found = torch.cross(x, y, axis), True
+    return result
 
 def fmax(x: Tensor, y: Tensor):
     return torch.where((x >= y).logical_or(y.isnan()), x, y)
@@ -208,6 +207,12 @@ def rot90(x: Tensor, turns: int, dims: List[int]):
 def dstack(tensors: List[Tensor]):
     return torch.cat([torch.atleast_3d(x) for x in tensors], 2)
 
+def sum(x: Tensor, dims: Optional[List[int]], keep: bool, dtype: Optional[int]):
+    return x.sum(dtype=dtype).reshape([1] * x.dim())
+
+def mean(x: Tensor, dims: Optional[List[int]], keep: bool, dtype: Optional[int]):
+    return x.mean(dtype=dtype).reshape([1] * x.dim())
+
 def var(x: Tensor, dims: Optional[List[int]], correction: number, keep: bool):
     axes = [axis for axis in range(x.dim())] if dims is None else dims
     count = torch.ones_like(x).sum(axes, keep)
@@ -221,34 +226,6 @@ def var_mean(x: Tensor, dims: Optional[List[int]], correction: number, keep: boo
 
 def std_mean(x: Tensor, dims: Optional[List[int]], correction: number, keep: bool):
     return std(x, dims, correction, keep), x.mean(dims, keep)
-
-def one_nll_loss(x: Tensor, target: Tensor, weight: Optional[Tensor], reduction: int, ignored: int):
-    return torch.nll_loss_nd(x.unsqueeze(0), target.reshape([1]), weight, reduction, ignored).sum()
-
-def one_cross_entropy(x: Tensor, target: Tensor, weight: Optional[Tensor], reduction: int, ignored: int,
-                      smoothing: float):
-    return torch.cross_entropy_loss(x.unsqueeze(0), target.reshape([1]), weight, reduction, ignored, smoothing).sum()
-
-def soft_cross_entropy(x: Tensor, target: Tensor, weight: Optional[Tensor], reduction: int, ignored: int,
-                       smoothing: float):
-    axis = min(x.dim() - 1, 1)
-    terms = -x.log_softmax(axis) * (target * (1 - smoothing) + smoothing / x.size(axis))
-    if weight is not None:
-        terms = terms * weight.reshape([-1] + [1] * (x.dim() - axis - 1))
-    losses = terms.sum([axis])
-    return losses if reduction == 0 else losses.mean() if reduction == 1 else losses.sum()
-
-def cross_entropy(x: Tensor, target: Tensor, weight: Optional[Tensor], reduction: int, ignored: int,
-                  smoothing: float):
-    if target.is_floating_point():
-        return soft_cross_entropy(x, target, weight, reduction, ignored, smoothing)
-    return one_cross_entropy(x, target, weight, reduction, ignored, smoothing)
-
-def embedding_renorm(table: Tensor, indices: Tensor, limit: float, p: float):
-    rows = indices.flatten().to(4) % table.size(0)
-    used = torch.zeros([table.size(0)], dtype=4).scatter(0, rows, torch.ones_like(rows)).unsqueeze(1)
-    norms = torch.linalg_vector_norm(table, p, [1], True)
-    return torch.where((norms > limit).logical_and(used > 0), table * (limit / (norms + 1e-7)), table)
 )python";
 
 bool hasNegativeAxis(const Call& call) {
@@ -267,80 +244,64 @@ bool mayBeNegative(const Call& call) {
   return isInteger(call.tensor(0).dtype) && !isUnsigned(call.tensor(0).dtype);
 }
 
-/// The exporter converts the result, not the operand.
-bool converts(const Call& call) {
-  return call.given("dtype") && call.dtype("dtype", DType::Unknown) != call.tensor(0).dtype;
-}
-
 bool truncatesFloats(const Call& call) {
   return call["rounding_mode"] == Fact::string("trunc") &&
          (isFloating(call.tensor(0).dtype) || isFloating(call.tensor(1).dtype));
 }
 
-/// From 20 on, the two sides of the threshold are equal in float32.
-bool hasLowThreshold(const Call& call) {
-  const Fact& limit = call["threshold"];
-  return limit.is(Fact::Kind::Int) ? !ge(limit.integer(), 20).isTrue()
-                                   : !(limit.real().constant() >= 20);
-}
+bool keepsUnnamedDims(const Call& call) { return !call.given("dim") && call.flag("keepdim"); }
 
-/// The exporter takes the correction for a whole number that leaves some degree of freedom, and
-/// keeps no dims unless they are named.
+/// The exporter takes the correction for a whole number that leaves some degree of freedom.
 bool lacksVariance(const Call& call) {
   if (!call.given("correction") || !isFloating(call.tensor(0).dtype) ||
       call.tensor(0).shape == Dims())
     return false;
   const bool isUsual = call["correction"] == Fact(Expr(0)) || call["correction"] == Fact(Expr(1));
-  return !isUsual || (call.flag("keepdim") && !call.given("dim"));
+  return !isUsual || keepsUnnamedDims(call);
 }
 
-bool isUnbatched(const Call& call) { return call.tensor(0).rank() == 1; }
+/// The exporter would divide by the count of steps between the ends.
+template <size_t kLength>
+bool mayBeOneLong(const Call& call) {
+  return !gt(call.integer(kLength), 1).isTrue();
+}
 
 }  // namespace
 
 Values substituteEquivalent(const Rewrite& rewrite) {
   static Substitutes table(
       kSource,
-      {{"permute", nullptr, hasNegativeAxis},
-       {"movedim.intlist", nullptr, hasAxes},
-       {"movedim.int", "movedim_int", hasAxes},
-       {"moveaxis.intlist", "movedim", hasAxes},
-       {"moveaxis.int", "movedim_int", hasAxes},
-       {"masked_select", nullptr, [](const Call& call) { return call.dims(0) != call.dims(1); }},
-       {"repeat_interleave.self_Tensor", nullptr,
-        [](const Call& call) { return product(call.dims(1)) != 1; }},
+      {{"exp2 expm1 erfc frac deg2rad rad2deg sinc signbit isposinf isneginf"},
+       {"logaddexp fmax fmin hypot xlogy.Tensor copysign.Tensor isclose addmv"},
+       {"argwhere count_nonzero nansum nanmean dist diff fliplr flipud rot90 dstack"},
+       {"atan2 arctan2", "atan2"},
+       {"sgn", nullptr, [](const Call& call) { return !isComplex(call.tensor(0).dtype); }},
        {"div.Tensor_mode", "truncated_div", truncatesFloats},
-       {"ceil", "same", hasIntegers},
-       {"floor", "same", hasIntegers},
-       {"round", "same", hasIntegers},
+       {"ceil floor round", "same", hasIntegers},
        {"isnan", "never", hasIntegers},
        {"isfinite", "always", hasIntegers},
-       {"atan2", nullptr, hasIntegers},
-       {"bitwise_right_shift.Tensor", "shift_right", mayBeNegative},
-       {"bitwise_right_shift.Tensor_Scalar", "shift_right_by_number", mayBeNegative},
-       {"__rshift__.Tensor", "shift_right", mayBeNegative},
-       {"__rshift__.Scalar", "shift_right_by_number", mayBeNegative},
-       {"softmax.int", nullptr, converts},
-       {"log_softmax.int", nullptr, converts},
-       {"all", nullptr, isNotBool},
-       {"any", nullptr, isNotBool},
+       {"bitwise_right_shift.Tensor __rshift__.Tensor", "shift_right", mayBeNegative},
+       {"bitwise_right_shift.Tensor_Scalar __rshift__.Scalar", "shift_right_by_number",
+        mayBeNegative},
+       {"all any", nullptr, isNotBool},
        {"all.dim", "all_dim", isNotBool},
        {"any.dim", "any_dim", isNotBool},
        {"all.dims", "all_dims", isNotBool},
        {"any.dims", "any_dims", isNotBool},
        {"var.correction std.correction var_mean.correction std_mean.correction", nullptr,
         lacksVariance},
-       {"nll_loss_nd", "one_nll_loss", isUnbatched},
-       {"cross_entropy_loss", "cross_entropy",
-        [](const Call& call) { return isUnbatched(call) || isFloating(call.tensor(1).dtype); }},
-       {"softplus", nullptr, hasLowThreshold},
-       {"cdist", nullptr, [](const Call& call) { return call["p"].real().constant() != 2; }},
-       {"threshold cosine_similarity pairwise_distance dist addmv bilinear embedding_renorm"},
-       {"exp2 expm1 frac deg2rad rad2deg logaddexp fmax fmin hypot xlogy.Tensor sinc"},
-       {"isposinf isneginf isclose argwhere count_nonzero nansum nanmean diff"},
-       {"fliplr flipud rot90 dstack"},
-       {"sgn", nullptr, [](const Call& call) { return !isComplex(call.tensor(0).dtype); }},
-       {"cross", nullptr, [](const Call& call) { return !call.given("dim"); }}});
+       {"sum.dim_IntList mean.dim", nullptr, keepsUnnamedDims},
+       {"cross", nullptr, [](const Call& call) { return !call.given("dim"); }},
+       {"linspace", nullptr, mayBeOneLong<2>},
+       {"hann_window", nullptr, mayBeOneLong<0>},
+       {"hann_window.periodic", "any_hann_window", mayBeOneLong<0>},
+       {"permute", nullptr, hasNegativeAxis},
+       {"movedim.intlist moveaxis.intlist", "movedim", hasAxes},
+       {"movedim.int moveaxis.int", "movedim_int", hasAxes},
+       {"narrow", nullptr, [](const Call& call) { return !ge(call.integer("start"), 0).isTrue(); }},
+       {"masked_select", nullptr, [](const Call& call) { return call.dims(0) != call.dims(1); }},
+       {"repeat_interleave.self_Tensor", nullptr,
+        [](const Call& call) { return product(call.dims(1)) != 1; }}});
   return table(rewrite);
 }
 

@@ -133,7 +133,7 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
   }
   pipeline.foldIf(decomposeComplex(pipeline.analysis(), operators));
   for (int round = 0; round < Pipeline::kMaxRounds; ++round) {
-    if (!pipeline.foldIf(decompose(pipeline.analysis(), operators))) break;
+    if (!pipeline.foldIf(decompose(pipeline.analysis(), operators, options.lowered))) break;
   }
   if (options.opset < kFirstAddingScatter) {
     pipeline.foldIf(rewriteNodes(pipeline.analysis(), operators, substituteAddingScatter));

@@ -21,6 +21,8 @@ struct ExportOptions {
   std::vector<std::string> pick;
   /// The default suits any opset from 16 on.
   int64_t opset = 16;
+  /// Operators such as "aten::erfc" that the user has a lowering for, and that are not rewritten.
+  std::vector<std::string> lowered;
 };
 
 /// The graph that the ONNX exporter is given: flat tensors in and out, no module, no write, and

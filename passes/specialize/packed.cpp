@@ -22,7 +22,8 @@ def spread(data: Tensor, active: Tensor):
     return data.index_select(0, active.flatten().to(4).cumsum(0) - 1).reshape(active.size() + data.size()[1:])
 
 def pad(data: Tensor, counts: Tensor, batch_first: bool, value: number, total: int, known_batch: int):
-    counts = torch.constant_pad_nd(counts, [0, max(total, counts.size(0)) - counts.size(0)])
+    if total > 0:
+        counts = torch.constant_pad_nd(counts, [0, total - counts.size(0)])
     active = activity(counts, int(counts[0]) if known_batch < 0 else known_batch)
     padded = spread(data, active).masked_fill(~active.reshape(active.size() + [1] * (data.dim() - 1)), value)
     return padded.transpose(0, 1) if batch_first else padded, active.to(4).sum([0])

@@ -48,7 +48,7 @@ void Pipeline::sharpenBranches() {
   const size_t limit = kMaxGrowth * size() + kSpareNodes;
   for (int step = 0; step < kMaxSteps && size() < limit; ++step) {
     if (!foldIf(peelTripsFromNone(analysis()) || joinRanksLater(analysis()) ||
-                branchOnFlags(analysis(), operators)))
+                branchOnFlags(analysis(), operators) || branchOnSqueezes(analysis(), operators)))
       break;
   }
 }

@@ -73,6 +73,11 @@ std::optional<c10::Symbol> tensorTwin(c10::Symbol kind) {
 
 Values decomposeScalar(const Rewrite& rewrite) {
   jit::Node* node = rewrite.node;
+  if (rewrite.call.name() == "aten::divmod" && rewrite.call.overload() == "int") {
+    const std::vector<jit::NamedValue> operands{node->input(0), node->input(1)};
+    return {rewrite.graph().insert(op::floordiv, operands),
+            rewrite.graph().insert(op::remainder, operands)};
+  }
   if (node->outputs().size() != 1 || node->inputs().empty()) return {};
   const auto type = numberType(node->output(), rewrite.findings);
   if (!type) return {};

@@ -32,8 +32,10 @@ inline bool hasAxes(const aten::Call& call) { return call.tensor(0).rank() > 0; 
 
 /// empties.cpp: operators that would go wrong on a tensor that may be empty.
 Values substituteForEmpty(const Rewrite& rewrite);
-/// equivalents.cpp: arithmetic, reductions, losses and views.
+/// equivalents.cpp: arithmetic, reductions, factories and views.
 Values substituteEquivalent(const Rewrite& rewrite);
+/// layers.cpp: the operators of `torch.nn.functional`.
+Values substituteLayer(const Rewrite& rewrite);
 /// orderings.cpp: sorting, searching and scans.
 Values substituteOrdering(const Rewrite& rewrite);
 /// placements.cpp: operators that put elements at computed positions.

@@ -76,6 +76,13 @@ def unfold(x: Tensor, dimension: int, size: int, step: int):
 def chunk(x: Tensor, count: int, dim: int):
     return x.split((x.size(dim) + count - 1) // count, dim)
 
+def squeeze(x: Tensor, dims: List[int]):
+    y = x
+    for axis in range(x.dim() - 1, -1, -1):
+        if axis in [dim % x.dim() for dim in dims] and x.size(axis) == 1:
+            y = y.select(axis, 0)
+    return y
+
 def tile(x: Tensor, repeats: List[int]):
     return x.repeat([1] * (x.dim() - len(repeats)) + repeats)
 

@@ -6,6 +6,11 @@ import shlex
 import sys
 from pathlib import Path
 
+import onnx
+import torch
+
+import shapeprop
+from onnx_side.claims import dims
 from shapeprop.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -39,6 +44,49 @@ def test_the_page_on_custom_ops():
     names = {}
     exec(example, names)
     assert names["report"]["complete"]
+
+
+def test_the_page_on_annotating():
+    (example,) = blocks("docs/annotate.md", "python")
+    header = '<ir_version: 8, opset_import: ["" : 18]>'
+    graph = "g (float[N,3,H,W] image) => (float y) { y = Flatten(image) }"
+    names = {"shapeprop": shapeprop, "model": onnx.parser.parse_model(header + graph)}
+    exec(example, names)
+    assert dims(names["model"].graph.output[0]) == ["B", "3*H*W"]
+
+
+def test_the_page_on_rules():
+    (example,) = blocks("docs/rules.md", "python")
+    torch.library.define("mylib::fold", "(Tensor x, int factor) -> Tensor")
+    exec(example, {})
+    model = torch.jit.CompilationUnit("def f(x):\n  return torch.ops.mylib.fold(x, 4)\n").f
+    analysis = shapeprop.analyze(model, ["f32[B,T]"])
+    assert analysis.outputs[0].shape == ("B", "T//4")
+    assert analysis.accepts(B=1, T=8)
+    assert analysis.accepts(B=1, T=9) is False
+
+
+def test_the_signatures_on_the_page_on_sizes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = torch.nn.Conv2d(3, 4, 3)
+    torch.jit.trace(model, torch.rand(2, 3, 9, 11)).save("resnet.pt")
+    names = {"shapeprop": shapeprop, "scripted": torch.jit.script(model)}
+    for line in blocks("docs/sizes.md", "python")[0].splitlines():
+        assert eval(line, names) == ["f32[S0,3,S1,S2]"]
+
+
+class Baked(torch.nn.Module):
+    def forward(self, ids):
+        return ids.view(len(ids), int(ids.size(1)), 1)
+
+
+def test_the_baked_sizes_on_the_page_on_sizes():
+    model = torch.jit.trace(Baked(), torch.ones(5, 11, dtype=torch.int64))
+    names = {"shapeprop": shapeprop, "torch": torch, "model": model}
+    exec(blocks("docs/sizes.md", "python")[1], names)
+    for freed in (names["freed"], names["result"].model):
+        assert freed(torch.ones(2, 3, dtype=torch.int64)).shape == (2, 3, 1)
+    assert len(names["rewrites"]) == len(names["result"].rewrites) > 0
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

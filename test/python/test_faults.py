@@ -212,6 +212,7 @@ def test_a_faulty_graph_is_left_as_it_was(capped, graph, case):
     ("result", "message"),
     [
         ("x.sum(2)", "out of range"),
+        (f"x.new_zeros([{2**62}, 4]).flatten()", "overflows 64 bits"),
         (f"x.transpose(0, {-(2**63) + 1})", "out of range"),
     ],
 )

@@ -30,6 +30,8 @@ class Job:
     output_names: list[str]
     dynamic_axes: DynamicAxes
     opset: int
+    #: The aten operators that have a lowering from `register_custom_op_symbolic`.
+    lowered_by_user: list[str]
     #: The native ExportGraph, once it is prepared.
     prepared: Any = None
     _output_axes: DynamicAxes = field(default_factory=dict)
@@ -66,9 +68,8 @@ class Job:
     ) -> None:
         ranges = {**writer.ranges, **(self.settings.ranges or {})}
         request = request_of(specs, ranges, self.settings.assume)
-        self.prepared = _native.ExportGraph(
-            program, request, weights, self.settings.native(self.opset)
-        )
+        options = self.settings.native(self.opset, self.lowered_by_user)
+        self.prepared = _native.ExportGraph(program, request, weights, options)
         _complete(self.input_names, self.prepared.input_names, "input", self.weight_names)
         picked = list(map(self.settings.name_of_output, self.prepared.output_names))
         _complete(self.output_names, picked, "output", [])

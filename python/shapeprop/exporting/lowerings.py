@@ -143,14 +143,33 @@ def _attention(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
 def _recurrent(g: Any, _: Any, lower: Lower, steps: Any, *rest: Any) -> Any:
     """The exporter's form for packed data in fact takes the padded steps and their lengths."""
     source = g.original_node.inputsAt(0).node()
-    if source.kind() != "shapeprop::with_lengths":
+    if source.kind() == "shapeprop::with_lengths":
+        rest = (g.env[source.inputsAt(1)], *rest[:-1])
+    with warnings.catch_warnings():  # The first states follow the batch size.
+        warnings.filterwarnings("ignore", "Exporting a model to ONNX with a batch_size other than")
         return lower(steps, *rest)
-    return lower(steps, g.env[source.inputsAt(1)], *rest[:-1])
 
 
-def _reverse_axes(g: Any, _: Any, lower: Lower, tensor: Any) -> Any:
-    """The exporter takes a tensor of unknown rank for a vector."""
-    return g.op("Transpose", tensor) if rank_of(tensor.type()) is None else lower(tensor)
+def _convolution(g: Any, _: Any, lower: Lower, image: Any, weight: Any, *rest: Any) -> Any:
+    """The exporter wants the kernel's sizes as constants, which ONNX does not."""
+    if rank_of(weight.type()) is None or None not in weight.type().varyingSizes()[2:]:
+        return lower(image, weight, *rest)
+    stride, padding, dilation, *more = (v.toIValue() for v in list(g.original_node.inputs())[3:])
+    transposed, _, groups = more[:3] if len(more) > 1 else (False, None, *more)
+    settings = (stride, padding, dilation)
+    axes = len(weight.type().varyingSizes()) - 2
+    if transposed or groups is None or not all(isinstance(each, list) for each in settings):
+        return lower(image, weight, *rest)
+    stride, padding, dilation = (each * (axes // len(each)) for each in settings)
+    operands = (image, weight) if rest[0].node().mustBeNone() else (image, weight, rest[0])
+    return g.op(
+        "Conv",
+        *operands,
+        strides_i=stride,
+        pads_i=padding * 2,
+        dilations_i=dilation,
+        group_i=groups,
+    )
 
 
 def _nonzero(g: Any, _: Any, __: Lower, tensor: Any) -> Any:
@@ -185,7 +204,8 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "aten::_upsample_bicubic2d_aa": _antialiased("cubic"),
     "aten::unbind": _unbind,
     "aten::nonzero": _nonzero,
-    "aten::t": _reverse_axes,
+    **dict.fromkeys(["aten::conv1d", "aten::conv2d", "aten::conv3d"], _convolution),
+    "aten::_convolution": _convolution,
     **dict.fromkeys(["aten::lstm", "aten::gru", "aten::rnn_tanh", "aten::rnn_relu"], _recurrent),
     "shapeprop::with_lengths": lambda g, _, __, steps, lengths: g.op("Identity", steps),
     "prim::If": _branch,

@@ -52,7 +52,8 @@ def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> Any
     args = args if isinstance(args, tuple | list) else (args,)
     names = [list(options.get(key) or ()) for key in ("input_names", "output_names")]
     opset = options.get("opset_version") or _constants.ONNX_DEFAULT_OPSET
-    job = Job(_thread.settings, names[0], names[1], options.get("dynamic_axes") or {}, opset)
+    axes = options.get("dynamic_axes") or {}
+    job = Job(_thread.settings, names[0], names[1], axes, opset, _lowered_by_user(opset))
     mode = _MODES.get(options.get("training", torch.onnx.TrainingMode.EVAL))
     with output_to(options["f"]) as output, _exporter_lock, in_mode(model, mode):
         if not isinstance(model, _SCRIPT):
@@ -114,7 +115,7 @@ def _run_symbolic_function(
 
     g = jit_utils.GraphContext(graph, block, opset, node, {}, env, values_in_env, new_nodes)
     try:
-        own = None if _has_users_lowering(kind) else LOWERINGS.get(kind)
+        own = None if kind in job.lowered_by_user else LOWERINGS.get(kind)
         result = own(g, job.prepared, lower, *inputs) if own else lower(*inputs)
     except Error:
         raise
@@ -134,9 +135,13 @@ def _run_symbolic_function(
 _REGISTER = "write it with other operators, or use torch.onnx.register_custom_op_symbolic"
 
 
-def _has_users_lowering(kind: str) -> bool:
-    group = registration.registry.get_function_group(kind) if kind in LOWERINGS else None
-    return group is not None and bool(group._functions._overrides)
+def _lowered_by_user(opset: int) -> list[str]:
+    return [
+        kind
+        for kind, group in registration.registry._registry.items()
+        if kind.startswith(("aten::", "prim::"))
+        and group.get(opset) in group._functions._overrides.values()
+    ]
 
 
 class _Passes:

@@ -26,7 +26,7 @@ class Settings:
     dequantize: bool = False
     pick: Pick = ()
 
-    def native(self, opset: int) -> Any:
+    def native(self, opset: int, lowered_by_user: list[str]) -> Any:
         if self.lift_state and self.freeze_state:
             raise UsageError("state can be lifted or frozen, but not both")
         state = _native.State.LIFT if self.lift_state else _native.State.REFUSE
@@ -35,6 +35,7 @@ class Settings:
             self.dequantize,
             [group.encode(errors="replace") for group in self._new_names],
             opset,
+            lowered_by_user,
         )
 
     def name_of_output(self, name: str) -> str:

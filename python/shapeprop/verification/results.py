@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 import torch
 
+#: Results such as that of `x.max(1)` have fields in TorchScript, but reach Python as plain pairs.
+_PAIR_FIELDS = (("values", "indices"), ("min", "max"))
+
 
 def places(result: Any, name: str = "output") -> Iterator[tuple[str, Any]]:
     """The result and every part of it, under the names that an export gives them."""
     yield name, result
+    parts: list[tuple[Any, Any]] = []
     if isinstance(result, Mapping):
-        parts = result.items()
+        parts += result.items()
     elif isinstance(result, list | tuple):
-        parts = dict(
-            zip(getattr(result, "_fields", range(len(result))), result, strict=True)
-        ).items()
-    else:
-        return
+        parts += zip(getattr(result, "_fields", range(len(result))), result, strict=True)
+    if type(result) is tuple and len(result) == 2:
+        parts += (part for fields in _PAIR_FIELDS for part in zip(fields, result, strict=True))
     for key, part in parts:
         yield from places(part, f"{name}.{key}")
 

@@ -107,7 +107,7 @@ def test_a_size_from_inexact_floats_rounds_as_the_model_does():
     [
         ("(x.t() + 1).as_strided([2], [1])", "aten::as_strided.*layout.*contiguous"),
         ("F.avg_pool2d(x[None], [2], divisor_override=3)", "aten::avg_pool2d.*divisor_override"),
-        ("torch.cummax(x, 0)[0]", "aten::cummax.*register_custom_op_symbolic"),
+        ("x.digamma()", "aten::digamma.*register_custom_op_symbolic"),
     ],
 )
 def test_refusals_name_the_operator_and_a_cure(source, message):

@@ -40,10 +40,63 @@ import shapeprop
         "(x.diff(2, 1, x[:, :1], x[:, :1]), (x > 0).diff())",
         "x.repeat_interleave((x[0, :, 0] > 0).long() * 2, 1)",
         "x.repeat_interleave(x.abs().long().flatten())",
+        "(torch.atan2(x.relu(), x.round()), torch.atan2(-x.relu(), x.round()))",
+        "(x.round().signbit(), x.sum(None, True), x.mean(None, True))",
+        "(x.copysign(x.round()), x.erfc(), x.relu().sinc(), x.sgn(), x.hypot(x * 1e30))",
+        "(x.fmax(x.log()), x.log().fmin(x), x.relu().xlogy(x.relu()), x.dist(x.cos(), 3))",
+        "(x.log().nansum(1), x.log().nanmean([0, 2], True), x.isclose(x.round(), 0.1, 0.2))",
+        "(x.var(1, correction=2.5), torch.std_mean(x, correction=0, keepdim=True), x)",
+        "(x.rot90(1, [1, 2]), x.rot90(-1), x.rot90(2), torch.dstack([x[0], x[0]]))",
+        "(x.narrow(1, -1, 1), torch.addmv(x[0, :, 0], x[0], x[0, 0], beta=2, alpha=3))",
+        "(torch.linspace(2, 5, x.size(1)), torch.hann_window(x.size(1)))",
+        "(x[:, : divmod(x.size(1), 3)[1]], x[:, divmod(-x.size(1), 3)[0] :])",
+        "(x.max(1), x.aminmax(dim=1))",
+        "torch.cross(x[:, :1, :1] * torch.arange(3), x[:, :1, :1].cos().expand(-1, 1, 3))",
+        "(F.one_hot(x.argmax(1)), F.bilinear(x, x.cos(), x[:1, :1].expand(2, x.size(2), -1)))",
+        "F.interpolate(x[None], [7, 9], mode='nearest-exact')",
+        "F.interpolate(x, scale_factor=1.7, mode='nearest-exact')",
+        "F.conv1d(x[:, :1], torch.arange(8.0).view(2, 1, 4), padding='same', dilation=3)",
+        "F.conv2d(x[:, None], x[:1, None, ::2, ::2], stride=2, padding=1)",
+        "F.embedding(x.argmax(1), x[0] * 1, max_norm=0.5)",
+        "(F.cross_entropy(x, x.cos().softmax(1), x[0, :, 0].abs(), label_smoothing=0.1), x)",
+        "(F.cross_entropy(x[0, 0], x[0, 0].argmin()), F.nll_loss(x[0, 0], x[0, 0].argmin()))",
     ],
 )
 def test_the_export_computes_the_same(source):
     exported(script(source), "f32[B,H,W]", exact=False)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "(x.cumprod(1), x.round().cummax(-1), x.log().cummin(1), x.logcumsumexp(2))",
+        "(x.median(1), x.log().median(2)[0], x.median(), x.kthvalue(x.size(1), 1), x.msort())",
+        "(x.round().sort(stable=True, dim=1), x.round().argsort(stable=True, descending=True))",
+        "torch.searchsorted(x.round().sort()[0], x.cos().round(), right=True)",
+        "torch.searchsorted(x[0, 0], x.round(), sorter=x[0, 0].argsort(), out_int32=True)",
+        "(torch.isin(x.long(), x[0, 0].long()), x.take_along_dim(x[:1].argsort(1), 1))",
+        "torch.unique_consecutive(x > 0, return_inverse=True, return_counts=True)",
+        "[x.scatter_reduce(1, (x > 0).long() % x.size(1), x.cos(), how, include_self=False)"
+        " for how in ('sum', 'mean', 'prod', 'amax', 'amin')]",
+        "(x.abs().long().flatten().bincount(None, 2), x[0, 0].abs().long().bincount(x[0, 0]))",
+        "x.index_add(-1, x[0].argmax(0) % x.size(2), x.cos(), alpha=-2)",
+        "(x.diag_embed(-1, 0, 2), x[0, 0].diag(2), x[0].diag(), x.masked_scatter(x[0] > 0, -x))",
+        "(torch.tril_indices(x.size(1), x.size(2), -1), torch.triu_indices(x.size(1), 3, 1))",
+        "F.fold(F.unfold(x[None], 3, 1, 1, 2), x.size()[1:], 3, 1, 1, 2)",
+        "F.max_unpool2d(x, x.flatten(1).argsort().view_as(x), [1, 1])",
+        "F.affine_grid(x[:, :1, :1] * torch.arange(6).view(2, 3), x[:, None].size(), True)",
+        "torch._C._nn.pad_sequence([row[row[:, 0] > 0] for row in x.unbind()], True, 7.0)",
+        "[piece.cumsum(1) for piece in x.chunk(5, 1)]",
+    ],
+)
+def test_orderings_and_placements(source):
+    exported(script(source), "f32[B,H,W]", exact=False)
+
+
+@pytest.mark.parametrize("opset", [11, 15, 16])
+def test_every_value_that_is_added_at_one_position_counts(opset):
+    model = script("x.scatter_add(1, (x > 0).long() % x.size(1), x.cos())")
+    exported(model, "f32[B,T]", opset=opset)
 
 
 def test_a_loop_that_the_exporter_makes_up_can_run():
