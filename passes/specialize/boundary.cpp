@@ -73,11 +73,22 @@ struct Result {
   jit::Value* value;
 };
 
+/// Whether a dict still has the entries that it was constructed with.
+bool holdsItsOperands(const jit::Value* dict, const RecordFact& entries) {
+  const auto mayChangeIt = [](const jit::Use& use) {
+    const c10::FunctionSchema* schema = use.user->maybeSchema();
+    return use.user->kind() == prim::Loop || (schema != nullptr && schema->is_mutable());
+  };
+  return dict->node()->kind() == prim::DictConstruct && entries.known &&
+         dict->node()->inputs().size() == 2 * entries.values.size() &&
+         std::ranges::none_of(dict->uses(), mayChangeIt);
+}
+
 void flattenOutput(jit::Value* value, const Fact& fact, const std::string& name,
                    std::vector<Result>& results) {
   jit::Graph& graph = *value->owningGraph();
   if (fact.isNone() || fact.is(Kind::Str)) return;
-  const bool isDict = fact.is(Kind::Dict) && value->node()->kind() == prim::DictConstruct;
+  const bool isDict = fact.is(Kind::Dict) && holdsItsOperands(value, fact.record());
   if (!isDict && !fact.hasItems()) {
     results.push_back({{name, fact}, value});
     return;

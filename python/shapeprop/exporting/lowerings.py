@@ -127,10 +127,10 @@ def _antialiased(mode: str) -> Lower:
 def _attention(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
     """A query that a mask of -inf shuts off from every key gives zeros, not NaN."""
     result, mask = lower(*operands), operands[3]
-    dtype = dtype_of(mask)
-    if dtype is None or not dtype.is_floating_point or not rank_of(mask.type()):
+    dtype, rank = dtype_of(mask), rank_of(mask.type())
+    if dtype is None or not dtype.is_floating_point or not rank:
         return result
-    keys = [rank_of(mask.type()) - 1]
+    keys = [rank - 1]
     if g.opset >= 18:
         best = g.op("ReduceMax", mask, g.op("Constant", value_t=torch.tensor(keys)))
     else:

@@ -29,8 +29,8 @@ def _conform_one(g: Any, original: Any, lowered: Any) -> Any:
     is_new = lowered not in g.values_in_env and lowered.node().kind() != "onnx::Constant"
     if is_new and proved.dim() is not None and found.dim() in (None, proved.dim()):
         lowered.setType(proved if proved.dtype() else found.with_sizes(proved.varyingSizes()))
-    elif is_new and proved.dtype() and found.dtype() is None:
-        lowered.setType(found.with_dtype(proved.dtype()))
+    elif is_new and (dtype := proved.dtype()) and found.dtype() is None:
+        lowered.setType(found.with_dtype(dtype))
     return lowered
 
 
