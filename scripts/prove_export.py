@@ -21,11 +21,16 @@ import shapeprop
 UNREPEATABLE = re.compile(
     r"empty|rand|normal$|normal\.|bernoulli|multinomial|dropout|uniform|rrelu"
 )
+#: Repeating a sample to reach other sizes makes ties, and undoes its order.
+DEPEND_ON_ORDER = {"topk", "kthvalue", "bucketize", "searchsorted"}
 SPARE_SIZES = 4
 
 
 def outcome(
-    function: torch.jit.ScriptFunction, tensors: list[torch.Tensor], options: argparse.Namespace
+    function: torch.jit.ScriptFunction,
+    tensors: list[torch.Tensor],
+    options: argparse.Namespace,
+    resized: bool,
 ) -> tuple[str, str]:
     dims = [[f"n{size}" if size > 1 else str(size) for size in tensor.shape] for tensor in tensors]
     specs = [f"{t.dtype}[{','.join(names)}]" for t, names in zip(tensors, dims, strict=True)]
@@ -41,8 +46,10 @@ def outcome(
         return "refused", str(error)
     example = {f"arr_{index}": tensor.detach().numpy() for index, tensor in enumerate(tensors)}
     checked = shapeprop.verify(function, file.getvalue(), summary, example=example, atol=1e-4)
-    failed = [f"{specs} at {r.sizes}: {r.detail}" for r in checked.runs if r.status == "failed"]
-    return ("FAULT", failed[0]) if failed else (checked.status, "")
+    runs = [r for r in checked.runs if resized or all(s == f"n{n}" for s, n in r.sizes.items())]
+    if failed := [f"{specs} at {r.sizes}: {r.detail}" for r in runs if r.status == "failed"]:
+        return "FAULT", failed[0]
+    return "passed" if any(run.status == "passed" for run in runs) else "inconclusive", ""
 
 
 def prove(name: str, options: argparse.Namespace) -> dict[str, str]:
@@ -53,10 +60,12 @@ def prove(name: str, options: argparse.Namespace) -> dict[str, str]:
         list(entry.sample_inputs("cpu", dtype)) if dtype in entry.supported_dtypes("cpu") else []
     )
     for sample in samples[:: max(len(samples) // options.samples, 1)]:
+        if sample.kwargs.get("dropout_p"):
+            continue
         traced = opinfo.traced_sample(entry, sample, lambda tensor: tensor)
         # Sizes of 0, and tensors of rank 0, have corner cases that exporters do not follow.
         if traced and traced[1] and traced[1][0].dim() and all(t.numel() for t in traced[1]):
-            kind, note = outcome(traced[0], traced[1], options)
+            kind, note = outcome(traced[0], traced[1], options, name not in DEPEND_ON_ORDER)
             notes.setdefault(kind, f"given {opinfo.settings_of(sample)}: {note}")
     return notes
 

@@ -42,7 +42,10 @@ std::optional<size_t> complexOperands(std::string_view name) {
                                                           {"add", 2},
                                                           {"sub", 2},
                                                           {"mul", 2},
-                                                          {"div", 2}};
+                                                          {"div", 2},
+                                                          {"matmul", 2},
+                                                          {"mm", 2},
+                                                          {"bmm", 2}};
   const auto found = kCounts.find(name);
   return found == kCounts.end() ? std::nullopt : std::optional(found->second);
 }
@@ -57,6 +60,17 @@ bool isComplexConstant(const jit::Value* value) {
 bool makesComplex(const jit::Node* node) {
   const std::string_view name = node->kind().toUnqualString();
   return node->kind().is_aten() && (complexOperands(name) == 0U || name.starts_with("fft_"));
+}
+
+bool makesComplexZeros(const Rewrite& rewrite) {
+  const c10::Symbol kind = rewrite.node->kind();
+  return (kind == op::zeros || kind == op::new_zeros || kind == op::zeros_like) &&
+         isComplex(rewrite.result().tensor().dtype);
+}
+
+/// These put elements of their second operand into their first.
+bool writesInto(std::string_view name) {
+  return name == "copy" || name == "slice_scatter" || name == "select_scatter";
 }
 
 bool isOnlyReturned(const jit::Node* user) {
@@ -78,7 +92,7 @@ class Splitter {
                                                       std::bind_front(&Splitter::isComplex, this)));
     };
     const bool takesComplex = std::ranges::any_of(node->inputs(), holdsComplex);
-    if (!takesComplex && !makesComplex(node)) return {};
+    if (!takesComplex && !makesComplex(node) && !makesComplexZeros(rewrite)) return {};
     Values values = split(rewrite, node->kind().toUnqualString());
     if (values.empty() && takesComplex) {
       rewrite.refuse("ONNX cannot do that to a complex tensor; use torch.view_as_real first");
@@ -152,6 +166,30 @@ class Splitter {
     return repeat(rewrite, lists);
   }
 
+  static Values zeros(const Rewrite& rewrite) {
+    const TensorFact& result = rewrite.result().tensor();
+    jit::Value* sizes = rewrite.builder.build(result.dims());
+    if (sizes == nullptr) return {};
+    const c10::IValue dtype(static_cast<at::ScalarType>(realOf(result.dtype)));
+    return insert(rewrite, "zeros", {sizes, rewrite.graph().insertConstant(dtype)});
+  }
+
+  Values write(const Rewrite& rewrite) const {
+    const Values sources = partsOf(rewrite.node->input(1));
+    const Values results = repeat(rewrite, partsOf(rewrite.node->input(0)));
+    for (size_t i = 0; i < results.size(); ++i) results[i]->node()->replaceInput(1, sources[i]);
+    return results;
+  }
+
+  Values einsum(const Rewrite& rewrite) const {
+    const auto operands = rewrite.node->input(1)->node()->inputs();
+    if (operands.size() != 2) return {};
+    Values arguments = partsOf(operands[0]);
+    std::ranges::copy(partsOf(operands[1]), std::back_inserter(arguments));
+    arguments.push_back(rewrite.node->input(0));
+    return insert(rewrite, "einsum", arguments);
+  }
+
   Values stft(const Rewrite& rewrite) const {
     const aten::Call& call = rewrite.call;
     if (call.flag("center") || call.flag("align_to_window") ||
@@ -168,6 +206,9 @@ class Splitter {
     const aten::Call& call = rewrite.call;
     auto inputs = rewrite.node->inputs();
     if (name == "stft") return stft(rewrite);
+    if (makesComplexZeros(rewrite)) return zeros(rewrite);
+    if (writesInto(name)) return isComplex(inputs[0]) ? write(rewrite) : Values();
+    if (name == "einsum") return einsum(rewrite);
     if (name == "cat" || name == "stack") return join(rewrite);
     if (name == "size" || name == "numel") return repeat(rewrite, {partsOf(inputs[0])[0]});
     if (call.given("dtype") || call.given("rounding_mode") || call.flag("return_complex"))

@@ -52,6 +52,23 @@ def div(a: Tensor, b: Tensor, c: Tensor, d: Tensor):
     square = c * c + d * d
     return (a * c + b * d) / square, (b * c - a * d) / square
 
+def matmul(a: Tensor, b: Tensor, c: Tensor, d: Tensor):
+    return a.matmul(c) - b.matmul(d), a.matmul(d) + b.matmul(c)
+
+def mm(a: Tensor, b: Tensor, c: Tensor, d: Tensor):
+    return matmul(a, b, c, d)
+
+def bmm(a: Tensor, b: Tensor, c: Tensor, d: Tensor):
+    return matmul(a, b, c, d)
+
+def einsum(a: Tensor, b: Tensor, c: Tensor, d: Tensor, equation: str):
+    return (torch.einsum(equation, [a, c]) - torch.einsum(equation, [b, d]),
+            torch.einsum(equation, [a, d]) + torch.einsum(equation, [b, c]))
+
+def zeros(sizes: List[int], dtype: int):
+    part = torch.zeros(sizes, dtype=dtype)
+    return part, part
+
 # The parts of exp(-2 pi i k t / points), for k below bins and t below points.
 def waves(bins: int, points: int, like: Tensor):
     steps = torch.remainder(torch.arange(bins).unsqueeze(1) * torch.arange(points), points)

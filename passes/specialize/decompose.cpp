@@ -182,6 +182,7 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"squeeze", squeeze},
         {"split chunk unsafe_split unsafe_chunk tensor_split", split},
         {"cat", cat},
+        {"einsum", decomposeEinsum},
         {"t atleast_1d atleast_2d atleast_3d hstack vstack", needsRanks},
         {"embedding_bag", embeddingBag},
         {"index", wrapIndices},
@@ -232,15 +233,25 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
   return table;
 }
 
+bool mayRewrite(const Rewrite& rewrite, const std::vector<std::string>& kept) {
+  return rewrite.op.operands == aten::Operands::Tensors &&
+         std::ranges::count(kept, rewrite.op.schema->name()) == 0;
+}
+
 }  // namespace
+
+bool decomposeTransforms(const Analysis& analysis, OperatorTable& operators,
+                         const std::vector<std::string>& kept) {
+  return rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
+    return mayRewrite(rewrite, kept) ? substituteTransform(rewrite) : Values();
+  });
+}
 
 bool decompose(const Analysis& analysis, OperatorTable& operators,
                const std::vector<std::string>& kept) {
   return rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
     if (Values values = decomposeScalar(rewrite); !values.empty()) return values;
-    if (rewrite.op.operands != aten::Operands::Tensors ||
-        std::ranges::count(kept, rewrite.op.schema->name()) > 0)
-      return Values();
+    if (!mayRewrite(rewrite, kept)) return Values();
     for (const auto family : {substituteForEmpty, substituteEquivalent, substituteLayer,
                               substituteOrdering, substitutePlacement, substitutePacked}) {
       if (Values values = family(rewrite); !values.empty()) return values;

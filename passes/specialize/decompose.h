@@ -11,6 +11,10 @@ namespace shapeprop {
 bool decompose(const Analysis& analysis, OperatorTable& operators,
                const std::vector<std::string>& kept = {});
 
+/// Likewise, Fourier transforms over several axes into those over one.
+bool decomposeTransforms(const Analysis& analysis, OperatorTable& operators,
+                         const std::vector<std::string>& kept);
+
 /// Rewrites `as_strided`, `stride` and `storage_offset`. It comes first, because the other passes
 /// keep a tensor's elements but not its layout. Throws `ModelError` where that is not proved.
 bool decomposeStrided(const Analysis& analysis, OperatorTable& operators);
@@ -48,5 +52,8 @@ inline bool isStatic(const Dims& dims) { return constantsOf(dims).has_value(); }
 /// scalars.cpp: spells the conversions and the float arithmetic of script numbers as tensor
 /// operators, since the exporter takes every number for a tensor of whatever type it came from.
 Values decomposeScalar(const Rewrite& rewrite);
+
+/// einsum.cpp: gives each dim a letter, and drops those that are broadcast, where ONNX needs that.
+Values decomposeEinsum(const Rewrite& rewrite);
 
 }  // namespace shapeprop

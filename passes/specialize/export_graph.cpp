@@ -131,6 +131,7 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
   if (isQuantized) {
     pipeline.foldIf(decomposeQuantized(pipeline.analysis(), operators, options.dequantize, names));
   }
+  pipeline.foldIf(decomposeTransforms(pipeline.analysis(), operators, options.lowered));
   pipeline.foldIf(decomposeComplex(pipeline.analysis(), operators));
   for (int round = 0; round < Pipeline::kMaxRounds; ++round) {
     if (!pipeline.foldIf(decompose(pipeline.analysis(), operators, options.lowered))) break;

@@ -65,6 +65,41 @@ def nearest_exact(x: Tensor, sizes: Optional[List[int]], factors: Optional[List[
         x = x.index_select(2 + axis, ((torch.arange(new) + 0.5) * step).to(4).clamp_max(old - 1))
     return x
 
+def pad(x: Tensor, widths: List[int], mode: str, value: Optional[float]):
+    x = torch.pad(x, [max(width, 0) for width in widths], mode)
+    return torch.constant_pad_nd(x, [min(width, 0) for width in widths])
+
+def projected_steps(x: Tensor, h: Tensor, c: Tensor, weights: List[Tensor], backward: bool):
+    gates = torch.linear(x.flip([0]) if backward else x, weights[0])
+    if len(weights) > 3:
+        gates = gates + (weights[2] + weights[3])
+    outputs: List[Tensor] = []
+    hidden, projection = weights[1], weights[-1]
+    for step in range(x.size(0)):
+        i, f, g, o = (gates[step] + torch.linear(h, hidden)).chunk(4, 1)
+        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+        h = torch.linear(o.sigmoid() * c.tanh(), projection)
+        outputs.append(h)
+    y = torch.stack(outputs)
+    return y.flip([0]) if backward else y, h, c
+
+def projected_lstm(x: Tensor, states: List[Tensor], weights: List[Tensor], biased: bool, layers: int,
+                   dropout: float, train: bool, both_ways: bool, batch_first: bool):
+    x = x.transpose(0, 1) if batch_first else x
+    count, ways = 5 if biased else 3, 2 if both_ways else 1
+    hs: List[Tensor] = []
+    cs: List[Tensor] = []
+    for layer in range(layers):
+        ys: List[Tensor] = []
+        for way in range(ways):
+            n = layer * ways + way
+            y, h, c = projected_steps(x, states[0][n], states[1][n], weights[n * count:(n + 1) * count], way == 1)
+            ys.append(y)
+            hs.append(h)
+            cs.append(c)
+        x = torch.cat(ys, 2)
+    return x.transpose(0, 1) if batch_first else x, torch.stack(hs), torch.stack(cs)
+
 def embedding_renorm(table: Tensor, indices: Tensor, limit: float, p: float):
     rows = indices.flatten().to(4) % table.size(0)
     used = torch.zeros([table.size(0)], dtype=4).scatter(0, rows, torch.ones_like(rows)).unsqueeze(1)
@@ -111,6 +146,16 @@ bool padsDilated(const Call& call) {
   return call.text("padding") == "same" && product(call.integers("dilation")) != 1;
 }
 
+/// ONNX cuts before it mirrors or repeats an edge, and torch after.
+bool cutsAndExtends(const Call& call) {
+  const std::string& mode = call.text("mode");
+  return (mode == "reflect" || mode == "replicate") &&
+         std::ranges::any_of(call.integers("pad"),
+                             [](Expr width) { return lt(width, 0).isTrue(); });
+}
+
+bool projectsForInference(const Call& call) { return projects(call) && !call.flag("train"); }
+
 bool isUnbatched(const Call& call) { return call.tensor(0).rank() == 1; }
 
 }  // namespace
@@ -127,6 +172,8 @@ Values substituteLayer(const Rewrite& rewrite) {
         padsDilated},
        {"_upsample_nearest_exact1d.vec _upsample_nearest_exact2d.vec _upsample_nearest_exact3d.vec",
         "nearest_exact"},
+       {"pad", nullptr, cutsAndExtends},
+       {"lstm.input", "projected_lstm", projectsForInference},
        {"nll_loss_nd", "one_nll_loss", isUnbatched},
        {"cross_entropy_loss", "cross_entropy",
         [](const Call& call) { return isUnbatched(call) || isFloating(call.tensor(1).dtype); }}});

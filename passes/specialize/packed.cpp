@@ -69,8 +69,10 @@ Values pad(const Rewrite& rewrite) {
 }  // namespace
 
 Values substitutePacked(const Rewrite& rewrite) {
-  static Substitutes table(kSource, {{"_pack_padded_sequence", "pack"},
-                                     {"lstm.data gru.data rnn_tanh.data rnn_relu.data"}});
+  static Substitutes table(
+      kSource, {{"_pack_padded_sequence", "pack"},
+                {"lstm.data", nullptr, [](const aten::Call& call) { return !projects(call); }},
+                {"gru.data rnn_tanh.data rnn_relu.data"}});
   return rewrite.call.name() == "aten::_pad_packed_sequence" ? pad(rewrite) : table(rewrite);
 }
 

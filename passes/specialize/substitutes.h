@@ -28,6 +28,13 @@ class Substitutes {
 
 inline bool hasAxes(const aten::Call& call) { return call.tensor(0).rank() > 0; }
 
+/// Whether an LSTM narrows its hidden state, which ONNX's does not.
+inline bool projects(const aten::Call& call) {
+  const size_t unprojected =
+      (call.flag("has_biases") ? 4 : 2) * (call.flag("bidirectional") ? 2 : 1);
+  return call["params"].items().size() != unprojected * call.constant("num_layers");
+}
+
 // Each family has a file, and stands in for lowerings that are missing or compute something else.
 
 /// empties.cpp: operators that would go wrong on a tensor that may be empty.
@@ -44,5 +51,7 @@ Values substitutePlacement(const Rewrite& rewrite);
 Values substituteAddingScatter(const Rewrite& rewrite);
 /// packed.cpp: packed sequences, and the recurrent layers that take them.
 Values substitutePacked(const Rewrite& rewrite);
+/// transforms.cpp: Fourier transforms over several axes. It comes before complex tensors are split.
+Values substituteTransform(const Rewrite& rewrite);
 
 }  // namespace shapeprop

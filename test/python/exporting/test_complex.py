@@ -52,6 +52,44 @@ def test_complex_operators(source):
     exported(script(source), "f32[B,N]", ranges={"N": (20, 999)}, rtol=1e-3, exact=False)
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "torch.fft.fft2(x)",
+        "torch.fft.ifftn(torch.fft.fftn(x, norm='ortho') * 2j, [3, -1]).real",
+        "torch.fft.ifft2(x, [4, 5], [2, 0], 'forward')",
+        "torch.fft.irfftn(torch.fft.rfftn(x, dim=[-2, -1]).conj(), x.shape[-2:], [-2, -1])",
+        "torch.fft.irfft2(torch.fft.rfft2(x, [3, 6], norm='ortho'))",
+        "(torch.fft.fftshift(torch.fft.fft2(x), [1, 2]).abs(), torch.fft.ifftshift(x))",
+        "(torch.fft.fftfreq(x.size(1), 0.3), torch.fft.rfftfreq(x.size(2)))",
+        "torch.fft.fft(x) @ torch.fft.fft2(x).transpose(1, 2)",
+    ],
+)
+def test_transforms_over_several_axes(source):
+    exported(script(source), "f32[B,H,W]", rtol=1e-3, exact=False)
+
+
+class SpectralConvolution(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(3, 5, 2, 2, dtype=torch.cfloat))
+
+    def forward(self, x):
+        modes = torch.fft.rfft2(x)
+        mixed = torch.zeros(x.size(0), 5, modes.size(2), modes.size(3), dtype=torch.cfloat)
+        mixed[:, :, :2, :2] = torch.einsum("bixy,ioxy->boxy", modes[:, :, :2, :2], self.weight)
+        mixed[:, 0, -1] = x[:, 0, 0, : modes.size(3)]
+        return torch.fft.irfft2(mixed, s=(x.size(-2), x.size(-1)))
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_a_fourier_layer_with_complex_weights(traced):
+    model = SpectralConvolution()
+    model = reloaded(torch.jit.trace(model, torch.randn(2, 3, 6, 7)) if traced else model)
+    proto = exported(model, "f32[B,3,H,W]", ranges={"H": (4, 99), "W": (4, 99)}, rtol=1e-3)
+    assert output_shapes(proto) == [["B", 5, "H", "W"]]
+
+
 def test_an_operator_with_no_real_form_is_named():
     with pytest.raises(shapeprop.ModelError, match=r"aten::cumprod .* use torch.view_as_real"):
         exported(script(f"{STFT}.cumprod(1).abs()"), "f32[B,N]")

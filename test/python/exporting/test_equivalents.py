@@ -57,6 +57,14 @@ import shapeprop
         "F.interpolate(x, scale_factor=1.7, mode='nearest-exact')",
         "F.conv1d(x[:, :1], torch.arange(8.0).view(2, 1, 4), padding='same', dilation=3)",
         "F.conv2d(x[:, None], x[:1, None, ::2, ::2], stride=2, padding=1)",
+        "F.pad(x.repeat(1, 3, 3), [-1, 2, 2, -2], 'reflect')",
+        "F.pad(x.repeat(1, 1, 2), [3, -2], 'replicate')",
+        "torch.einsum('...j, j... -> ...', [x, x[0].t()])",
+        "torch.einsum('...j,...j', [x[0, 0], x])",
+        "(torch.einsum('...j,...j->', [x, x[0]]), torch.einsum('...j->j', [x[0, 0]]))",
+        "(torch.einsum('bij,bKj', [x[:1], x]), torch.einsum('...j,...j', [x[:1, :, :1], x]))",
+        "torch.einsum('bi,bi->ib', [x[:1, :1, 0], x[0]])",
+        "torch.einsum('bi,bi->b', [x[:1, 0], x[0]])",
         "F.embedding(x.argmax(1), x[0] * 1, max_norm=0.5)",
         "(F.cross_entropy(x, x.cos().softmax(1), x[0, :, 0].abs(), label_smoothing=0.1), x)",
         "(F.cross_entropy(x[0, 0], x[0, 0].argmin()), F.nll_loss(x[0, 0], x[0, 0].argmin()))",
@@ -97,6 +105,15 @@ def test_orderings_and_placements(source):
 def test_every_value_that_is_added_at_one_position_counts(opset):
     model = script("x.scatter_add(1, (x > 0).long() % x.size(1), x.cos())")
     exported(model, "f32[B,T]", opset=opset)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"num_layers": 2, "bidirectional": True, "batch_first": True}, {"bias": False}],
+)
+def test_an_lstm_with_a_projection(options):
+    model = torch.jit.trace(nn.LSTM(3, 5, proj_size=2, **options).eval(), torch.randn(4, 2, 3))
+    exported(model, "f32[T,B,3]")
 
 
 def test_a_loop_that_the_exporter_makes_up_can_run():

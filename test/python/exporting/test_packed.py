@@ -6,6 +6,8 @@ from exported import assert_matches, exported, output_shapes, reloaded
 from torch import nn
 from torch.nn.utils import rnn
 
+import shapeprop
+
 
 class Encoder(nn.Module):
     total: int | None
@@ -31,6 +33,11 @@ def test_a_recurrent_layer_on_packed_sequences(kind):
 def test_padding_to_a_total_length():
     model = reloaded(Encoder(nn.RNN(4, 3, nonlinearity="relu"), 60))
     assert output_shapes(exported(model, "f32[B,T,4]", exact=False))[0] == ["B", 60, 3]
+
+
+def test_a_projection_is_refused_rather_than_run_past_the_lengths():
+    with pytest.raises(shapeprop.ModelError, match="projections"):
+        exported(reloaded(Encoder(nn.LSTM(4, 3, proj_size=2))), "f32[B,T,4]")
 
 
 def test_a_trace_of_packed_sequences():

@@ -1,0 +1,98 @@
+// In ONNX, every ellipsis of an equation stands for equally many dims, and the result keeps them.
+// Its shape inference, which ONNX Runtime trusts, takes a label's first size even if that is 1.
+
+#include <ranges>
+
+#include "passes/specialize/decompose.h"
+
+namespace shapeprop {
+namespace {
+
+namespace op = c10::aten;
+
+constexpr std::string_view kEllipsis = "...";
+constexpr std::string_view kLabels = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+
+/// An equation with one letter for each dim.
+struct Equation {
+  std::vector<std::string> terms;
+  std::string result;
+  bool hadUnfitEllipsis = false;
+};
+
+/// Replaces the ellipsis by the first `count` of `letters`, backwards, so that last dims match.
+void spellOut(std::string& term, const std::string& letters, size_t count) {
+  if (count > letters.size()) throw Undecidable("the equation has too many dims");
+  if (const size_t dots = term.find(kEllipsis); dots != std::string::npos)
+    term.replace(dots, kEllipsis.size(), std::string(letters.rend() - count, letters.rend()));
+}
+
+std::string impliedResult(const std::string& terms) {
+  std::string labels;
+  std::ranges::copy_if(kLabels, std::back_inserter(labels),
+                       [&](char label) { return std::ranges::count(terms, label) == 1; });
+  std::ranges::sort(labels);
+  return std::string(kEllipsis) + labels;
+}
+
+Equation parse(std::string text, const Facts& operands) {
+  std::erase(text, ' ');
+  std::string spare;
+  std::ranges::copy_if(kLabels, std::back_inserter(spare),
+                       [&](char label) { return text.find(label) == std::string::npos; });
+  const size_t arrow = text.find("->");
+  Equation equation;
+  equation.result = arrow == std::string::npos ? impliedResult(text) : text.substr(arrow + 2);
+  std::set<size_t> counts;
+  for (const auto part : std::views::split(std::string_view(text).substr(0, arrow), ',')) {
+    std::string term(part.begin(), part.end());
+    if (term.find(kEllipsis) != std::string::npos) {
+      const size_t rank = operands.at(equation.terms.size()).tensor().rank();
+      const size_t count = rank + kEllipsis.size() - term.size();
+      counts.insert(count);
+      spellOut(term, spare, count);
+    }
+    equation.terms.push_back(term);
+  }
+  equation.hadUnfitEllipsis =
+      counts.size() > (equation.result.find(kEllipsis) == std::string::npos ? 0U : 1U);
+  spellOut(equation.result, spare, counts.empty() ? 0 : *counts.rbegin());
+  return equation;
+}
+
+std::set<char> labelsThatMayExceedOne(const Equation& equation, const Facts& operands) {
+  std::set<char> labels;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    for (size_t axis = 0; axis < equation.terms[i].size(); ++axis) {
+      if (operands[i].tensor().dim(axis) != 1) labels.insert(equation.terms[i][axis]);
+    }
+  }
+  return labels;
+}
+
+}  // namespace
+
+Values decomposeEinsum(const Rewrite& rewrite) {
+  const Facts& facts = rewrite.call["tensors"].items();
+  jit::Node* list = rewrite.node->input(1)->node();
+  Equation equation = parse(rewrite.call.text("equation"), facts);
+  if (list->kind() != prim::ListConstruct || equation.terms.size() != facts.size()) return {};
+
+  jit::Graph& graph = rewrite.graph();
+  const std::set<char> wide = labelsThatMayExceedOne(equation, facts);
+  Values operands = list->inputs().vec();
+  for (size_t i = 0; i < operands.size(); ++i) {
+    std::string& term = equation.terms[i];
+    for (int64_t axis = std::ssize(term) - 1; axis >= 0; --axis) {
+      if (facts[i].tensor().dim(axis) != 1 || !wide.contains(term[axis])) continue;
+      operands[i] = graph.insert(op::select, {operands[i], axis, 0});
+      term.erase(axis, 1);
+    }
+  }
+  if (!equation.hadUnfitEllipsis && list->inputs().equals(operands)) return {};
+  const c10::IValue text(c10::Join(",", equation.terms) + "->" + equation.result);
+  jit::Node* narrowed = graph.insertNode(graph.createList(c10::TensorType::get(), operands));
+  return {graph.insert(op::einsum, {text, narrowed->output()})};
+}
+
+}  // namespace shapeprop
