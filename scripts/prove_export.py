@@ -82,7 +82,7 @@ def prove_apart(name: str, options: argparse.Namespace) -> dict[str, str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dtype", default="float32", choices=["float32", "int64"])
+    parser.add_argument("--dtype", default="float32", choices=["float32", "int64", "bool"])
     parser.add_argument("--samples", type=int, default=8, help="about so many of each entry")
     parser.add_argument("--opset", type=int, default=18)
     parser.add_argument("--empty", action="store_true", help="let the first dim be 0")

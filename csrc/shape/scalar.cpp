@@ -199,6 +199,14 @@ Fact compute(UnaryOp op, const Fact& a, DType dtype) {
   return op == UnaryOp::Abs ? convert(abs(x.integer()), dtype) : x;
 }
 
+std::optional<Expr> wholeNumber(const Fact& number) {
+  if (number.is(Kind::Int)) return number.integer();
+  const Fact real = convert(number, DType::Float64);
+  if (!real.is(Kind::Float)) return std::nullopt;
+  const auto floor = real.real().rounded(Rounding::Floor);
+  return floor == real.real().rounded(Rounding::Ceil) ? floor : std::nullopt;
+}
+
 Fact choose(const Fact& condition, const Fact& a, const Fact& b) {
   if (a == b) return a;
   if (!condition.is(Kind::Bool)) return {};

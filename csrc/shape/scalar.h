@@ -42,6 +42,9 @@ DType scalarType(const Fact& number);
 /// Unknown if the value might not fit, or if the rounding cannot be followed.
 Fact convert(const Fact& number, DType dtype);
 
+/// The integer that a number is, if it is one.
+std::optional<Expr> wholeNumber(const Fact& number);
+
 /// Converts the operands to `dtype` and computes in it. Integer division demands a divisor
 /// other than zero.
 Fact compute(BinaryOp op, const Fact& a, const Fact& b, DType dtype);

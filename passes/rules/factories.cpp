@@ -59,13 +59,6 @@ Real stepsBetween(const Fact& start, const Fact& end, const Fact& step) {
   return Real::divide(span, asDouble(step), DType::Float64);
 }
 
-/// The integer that a number is, if it is one.
-std::optional<Expr> wholeNumber(const Fact& number) {
-  if (number.is(Fact::Kind::Int)) return number.integer();
-  const auto floor = asDouble(number).rounded(Rounding::Floor);
-  return floor == asDouble(number).rounded(Rounding::Ceil) ? floor : std::nullopt;
-}
-
 TensorFact arange(const Call& call) {
   const DType dtype = rangeType(call);
   const Fact start = call.takes("start") ? call["start"] : Expr(0);

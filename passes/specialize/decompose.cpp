@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "passes/specialize/pooling.h"
+#include "passes/specialize/promotions.h"
 #include "passes/specialize/substitutes.h"
 #include "passes/specialize/templates.h"
 
@@ -34,18 +35,6 @@ Values flatten(const Rewrite& rewrite) {
   return gt(product(rewrite.call.dims(0)), 0).isTrue() && rewrite.call.tensor(0).rank() > 0
              ? Values()
              : asReshape(rewrite);
-}
-
-/// ONNX's functions of real numbers take no integers.
-Values onFloats(const Rewrite& rewrite) {
-  const DType operand = rewrite.call.tensor(0).dtype;
-  const DType result = rewrite.result().tensor().dtype;
-  if (!(isInteger(operand) || operand == DType::Bool) || !isFloating(result)) return {};
-  jit::Graph& graph = rewrite.graph();
-  Values arguments = rewrite.node->inputs().vec();
-  const c10::IValue dtype(static_cast<at::ScalarType>(result));
-  arguments[0] = graph.insert(c10::aten::to, {arguments[0], dtype, false, false});
-  return rewrite.repeatWith(arguments);
 }
 
 /// The exporter tests a dynamic dim at run time, with an `If`.
@@ -150,6 +139,12 @@ Values needsRanks(const Rewrite& rewrite) {
   return {};
 }
 
+Values adaptiveMaximum(const Rewrite& rewrite) {
+  if (lacksAdaptiveLowering(rewrite.call) && rewrite.node->output(1)->hasUses())
+    rewrite.refuse("its indices need fixed sizes that divide evenly; fix them in the input spec");
+  return by("adaptive_maximum", lacksAdaptiveLowering)(rewrite);
+}
+
 bool lacksInstanceNormLowering(const Call& call) {
   return !call.tensor(0).dim(1).constant() || call.given("running_mean") ||
          call.tensor(0).dtype == DType::Float64;
@@ -178,6 +173,10 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp log log2 log10 log1p "
          "sqrt rsqrt erf logsumexp sigmoid logit",
          onFloats},
+        {"add square sign ge le clamp clamp_min clamp_max max min maximum minimum fmax fmin amax "
+         "amin aminmax sort argsort",
+         onIntegers},
+        {"cumsum prod", inResultType},
         {"flatten", flatten},
         {"squeeze", squeeze},
         {"split chunk unsafe_split unsafe_chunk tensor_split", split},
@@ -205,8 +204,7 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"rms_norm", by("rms_norm")},
         {"adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d",
          by("adaptive_average", lacksAdaptiveLowering)},
-        {"adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d",
-         by("adaptive_maximum", lacksAdaptiveLowering)},
+        {"adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d", adaptiveMaximum},
         {"avg_pool1d avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d", decomposePool},
         {"scaled_dot_product_attention",
          by("grouped_attention", [](const Call& call) { return call.flag("enable_gqa"); })},
@@ -252,8 +250,9 @@ bool decompose(const Analysis& analysis, OperatorTable& operators,
   return rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
     if (Values values = decomposeScalar(rewrite); !values.empty()) return values;
     if (!mayRewrite(rewrite, kept)) return Values();
-    for (const auto family : {substituteForEmpty, substituteEquivalent, substituteLayer,
-                              substituteOrdering, substitutePlacement, substitutePacked}) {
+    for (const auto family :
+         {substituteForEmpty, substituteEquivalent, substituteRange, substituteLayer,
+          substituteNearest, substituteOrdering, substitutePlacement, substitutePacked}) {
       if (Values values = family(rewrite); !values.empty()) return values;
     }
     const auto found = rewriters().find(rewrite.op.schema->name());

@@ -73,28 +73,23 @@ def signbit(x: Tensor):
     return (x < 0).logical_or(1 / x < 0)
 
 def atan2(y: Tensor, x: Tensor):
-    angle = torch.where(y == 0, floating(y), y / x).atan()
+    angle = torch.where(floating(y).abs() == floating(x).abs(), floating(y).sign() * floating(x).sign(), y / x).atan()
     return torch.where(signbit(x), torch.where(signbit(y), angle - 3.141592653589793, angle + 3.141592653589793), angle)
 
 def copysign(x: Tensor, y: Tensor):
     return torch.where(signbit(y), -floating(x).abs(), floating(x).abs())
 
 def erfc(x: Tensor):
-    return 1 - x.erf()
+    # The difference would cancel in the tail, where a continued fraction converges.
+    far = floating(x).clamp_min(2)
+    fraction = far
+    for term in [6.0, 5.5, 5.0, 4.5, 4.0, 3.5, 3.0, 2.5, 2.0, 1.5, 1.0, 0.5]:
+        fraction = far + term / fraction
+    return torch.where(x > 2, (-far * far).exp() / (fraction * 1.772453850905516), 1 - x.erf())
 
-def linspace(start: number, end: number, count: int, dtype: Optional[int], layout: Optional[int],
-             device: Optional[Device], pinned: Optional[bool]):
-    steps = torch.arange(count, dtype=7) * (float(end) - float(start)) / max(count - 1, 1)
-    return (steps + float(start)).to(6 if dtype is None else dtype)
-
-def any_hann_window(count: int, periodic: bool, dtype: Optional[int], layout: Optional[int],
-                    device: Optional[Device], pinned: Optional[bool]):
-    angles = torch.arange(count, dtype=6) * 3.141592653589793 / max(count if periodic else count - 1, 1)
-    return (angles.sin().square() + int(count == 1)).to(6 if dtype is None else dtype)
-
-def hann_window(count: int, dtype: Optional[int], layout: Optional[int], device: Optional[Device],
-                pinned: Optional[bool]):
-    return any_hann_window(count, True, dtype, layout, device, pinned)
+def log1p(x: Tensor):
+    total = floating(x) + 1
+    return torch.where((total - 1).abs() < 0.5, total.log() - (total - 1 - floating(x)) / total, total.log())
 
 def narrow(x: Tensor, dim: int, start: int, length: int):
     first = start + x.size(dim) * int(start < 0)
@@ -111,7 +106,7 @@ def exp2(x: Tensor):
 
 def expm1(x: Tensor):
     half = (x * 0.5).tanh()
-    return torch.where(x.abs() < 1, 2 * half / (1 - half), x.exp() - 1)
+    return torch.where(floating(x).abs() < 1, 2 * half / (1 - half), x.exp() - 1)
 
 def frac(x: Tensor):
     return x - x.trunc()
@@ -179,8 +174,8 @@ def xlogy(x: Tensor, y: Tensor):
     return (floating(x) * floating(y).log()).masked_fill((x == 0).logical_and(~y.isnan()), 0)
 
 def isclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool):
-    error = floating(x - y).abs()
-    close = (x == y).logical_or(error.isfinite().logical_and(error <= atol + (rtol * y).abs()))
+    error = (floating(x) - floating(y)).abs()
+    close = (x == y).logical_or(error.isfinite().logical_and(error <= atol + (rtol * floating(y)).abs()))
     return close.logical_or(x.isnan().logical_and(y.isnan())) if equal_nan else close
 
 def sinc(x: Tensor):
@@ -192,6 +187,9 @@ def sgn(x: Tensor):
 
 def dist(x: Tensor, y: Tensor, p: number):
     return torch.linalg_vector_norm((x - y).flatten(), p, [0])
+
+def norm(x: Tensor, p: number):
+    return torch.linalg_vector_norm(x.flatten(), p, [0])
 
 def nansum(x: Tensor, dims: Optional[List[int]], keep: bool, dtype: Optional[int]):
     return x.masked_fill(x.isnan(), 0).sum(dims, keep, dtype=dtype)
@@ -260,20 +258,16 @@ bool lacksVariance(const Call& call) {
   return !isUsual || keepsUnnamedDims(call);
 }
 
-/// The exporter would divide by the count of steps between the ends.
-template <size_t kLength>
-bool mayBeOneLong(const Call& call) {
-  return !gt(call.integer(kLength), 1).isTrue();
-}
-
 }  // namespace
 
 Values substituteEquivalent(const Rewrite& rewrite) {
   static Substitutes table(
       kSource,
-      {{"exp2 expm1 erfc frac deg2rad rad2deg sinc signbit isposinf isneginf"},
-       {"logaddexp fmax fmin hypot xlogy.Tensor copysign.Tensor isclose addmv"},
-       {"argwhere count_nonzero nansum nanmean dist diff fliplr flipud rot90 dstack"},
+      {{"exp2 expm1 log1p erfc frac deg2rad rad2deg sinc signbit isposinf isneginf"},
+       {"logaddexp hypot xlogy.Tensor copysign.Tensor isclose"},
+       {"addmv", nullptr, [](const Call& call) { return isFloating(call.tensor(0).dtype); }},
+       {"fmax fmin", nullptr, isNotBool},
+       {"argwhere count_nonzero nansum nanmean dist norm.Scalar diff fliplr flipud rot90 dstack"},
        {"atan2 arctan2", "atan2"},
        {"sgn", nullptr, [](const Call& call) { return !isComplex(call.tensor(0).dtype); }},
        {"div.Tensor_mode", "truncated_div", truncatesFloats},
@@ -292,9 +286,6 @@ Values substituteEquivalent(const Rewrite& rewrite) {
         lacksVariance},
        {"sum.dim_IntList mean.dim", nullptr, keepsUnnamedDims},
        {"cross", nullptr, [](const Call& call) { return !call.given("dim"); }},
-       {"linspace", nullptr, mayBeOneLong<2>},
-       {"hann_window", nullptr, mayBeOneLong<0>},
-       {"hann_window.periodic", "any_hann_window", mayBeOneLong<0>},
        {"permute", nullptr, hasNegativeAxis},
        {"movedim.intlist moveaxis.intlist", "movedim", hasAxes},
        {"movedim.int moveaxis.int", "movedim_int", hasAxes},

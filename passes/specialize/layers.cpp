@@ -9,6 +9,18 @@ constexpr const char* kSource = R"python(
 def softplus(x: Tensor, beta: number, threshold: number):
     return torch.where(x * beta > threshold, x, torch.softplus(x, beta))
 
+def log_sigmoid(x: Tensor):
+    return -torch.softplus(-x)
+
+def reduced(losses: Tensor, reduction: int):
+    return losses if reduction == 0 else losses.mean() if reduction == 1 else losses.sum()
+
+def binary_cross_entropy_with_logits(x: Tensor, target: Tensor, weight: Optional[Tensor],
+                                     positive_weight: Optional[Tensor], reduction: int):
+    positive = target if positive_weight is None else target * positive_weight
+    losses = positive * torch.softplus(-x) + (1 - target) * torch.softplus(x)
+    return reduced(losses if weight is None else losses * weight, reduction)
+
 def threshold(x: Tensor, limit: number, value: number):
     return x.masked_fill(x <= limit, value)
 
@@ -53,17 +65,6 @@ def same_convolution(x: Tensor, weight: Tensor, bias: Optional[Tensor], stride: 
     if axes == 2:
         return torch.conv2d(x, weight, bias, [1, 1], [0, 0], spread, groups)
     return torch.conv3d(x, weight, bias, [1, 1, 1], [0, 0, 0], spread, groups)
-
-def nearest_exact(x: Tensor, sizes: Optional[List[int]], factors: Optional[List[float]]):
-    for axis in range(x.dim() - 2):
-        old = x.size(2 + axis)
-        new = old if sizes is None else sizes[axis]
-        step = torch.scalar_tensor(old, dtype=6) / new
-        if factors is not None:
-            new = int(old * factors[axis])
-            step = torch.scalar_tensor(1 / factors[axis], dtype=6)
-        x = x.index_select(2 + axis, ((torch.arange(new) + 0.5) * step).to(4).clamp_max(old - 1))
-    return x
 
 def pad(x: Tensor, widths: List[int], mode: str, value: Optional[float]):
     x = torch.pad(x, [max(width, 0) for width in widths], mode)
@@ -119,8 +120,7 @@ def soft_cross_entropy(x: Tensor, target: Tensor, weight: Optional[Tensor], redu
     terms = -x.log_softmax(axis) * (target * (1 - smoothing) + smoothing / x.size(axis))
     if weight is not None:
         terms = terms * weight.reshape([-1] + [1] * (x.dim() - axis - 1))
-    losses = terms.sum([axis])
-    return losses if reduction == 0 else losses.mean() if reduction == 1 else losses.sum()
+    return reduced(terms.sum([axis]), reduction)
 
 def cross_entropy(x: Tensor, target: Tensor, weight: Optional[Tensor], reduction: int, ignored: int,
                   smoothing: float):
@@ -164,14 +164,13 @@ Values substituteLayer(const Rewrite& rewrite) {
   static Substitutes table(
       kSource,
       {{"threshold cosine_similarity pairwise_distance bilinear embedding_renorm"},
+       {"log_sigmoid binary_cross_entropy_with_logits"},
        {"softplus", nullptr, hasLowThreshold},
        {"softmax.int log_softmax.int", nullptr, converts},
        {"cdist", nullptr, [](const Call& call) { return call["p"].real().constant() != 2; }},
        {"one_hot", nullptr, [](const Call& call) { return call.integer("num_classes") == -1; }},
        {"conv1d.padding conv2d.padding conv3d.padding _convolution_mode", "same_convolution",
         padsDilated},
-       {"_upsample_nearest_exact1d.vec _upsample_nearest_exact2d.vec _upsample_nearest_exact3d.vec",
-        "nearest_exact"},
        {"pad", nullptr, cutsAndExtends},
        {"lstm.input", "projected_lstm", projectsForInference},
        {"nll_loss_nd", "one_nll_loss", isUnbatched},

@@ -118,7 +118,6 @@ Values substitutePlacement(const Rewrite& rewrite) {
   static Substitutes table(
       kSource,
       {{"scatter_reduce.two", nullptr, lacksReduction},
-
        {"max_unpool2d", "scattered_planes"},
        {"col2im", nullptr, [](const Call& call) { return !isStatic(call.integers(1)); }},
        {"masked_scatter index_add", nullptr, hasAxes},

@@ -1,9 +1,9 @@
 #include "passes/specialize/quantized.h"
 
-#include "passes/specialize/nodes.h"
-
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/zeros.h>
+
+#include "passes/specialize/nodes.h"
 
 namespace shapeprop {
 namespace {

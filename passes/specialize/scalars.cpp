@@ -56,16 +56,16 @@ Values convert(const Rewrite& rewrite, at::ScalarType type) {
   return {toNumber(graph, input, type)};
 }
 
-/// The tensor operator that computes what a script operator does on floats.
+/// The tensor operator that computes, or starts on, what a script operator does on floats.
 std::optional<c10::Symbol> tensorTwin(c10::Symbol kind) {
   if (kind == prim::min || kind == prim::max) return kind == prim::min ? op::minimum : op::maximum;
   if (kind == prim::abs) return op::abs;
-  if (kind == op::floordiv) return op::floor_divide;
+  if (kind == op::floordiv) return op::div;
+  if (kind == op::remainder) return op::fmod;
   static const std::unordered_set<c10::Symbol> kSame{
-      op::add, op::sub,  op::mul,  op::div, op::pow,   op::remainder, op::fmod,
-      op::neg, op::sqrt, op::exp,  op::log, op::log2,  op::log10,     op::log1p,
-      op::sin, op::cos,  op::tanh, op::eq,  op::floor, op::ceil,      op::round,
-      op::ne,  op::lt,   op::le,   op::gt,  op::ge};
+      op::add,  op::sub,   op::mul,   op::div,   op::pow, op::fmod, op::neg,  op::sqrt, op::exp,
+      op::log,  op::log2,  op::log10, op::log1p, op::sin, op::cos,  op::tanh, op::eq,   op::floor,
+      op::ceil, op::round, op::ne,    op::lt,    op::le,  op::gt,   op::ge};
   return kSame.contains(kind) ? std::optional(kind) : std::nullopt;
 }
 
@@ -96,7 +96,12 @@ Values decomposeScalar(const Rewrite& rewrite) {
   std::vector<jit::NamedValue> operands;
   for (jit::Value* input : node->inputs())
     operands.emplace_back(toTensor(graph, input, at::kDouble));
-  return {toNumber(graph, graph.insert(*twin, operands), *type)};
+  jit::Value* result = graph.insert(*twin, operands);
+  // These two round otherwise than the operators on tensors do.
+  if (node->kind() == op::floordiv) result = graph.insert(op::floor, {result});
+  if (node->kind() == op::remainder)
+    result = graph.insert(op::fmod, {graph.insert(op::add, {result, operands[1]}), operands[1]});
+  return {toNumber(graph, result, *type)};
 }
 
 }  // namespace shapeprop

@@ -30,19 +30,22 @@ inline bool hasAxes(const aten::Call& call) { return call.tensor(0).rank() > 0; 
 
 /// Whether an LSTM narrows its hidden state, which ONNX's does not.
 inline bool projects(const aten::Call& call) {
-  const size_t unprojected =
-      (call.flag("has_biases") ? 4 : 2) * (call.flag("bidirectional") ? 2 : 1);
-  return call["params"].items().size() != unprojected * call.constant("num_layers");
+  const int64_t cells = call.constant("num_layers") * (call.flag("bidirectional") ? 2 : 1);
+  return std::ssize(call["params"].items()) != cells * (call.flag("has_biases") ? 4 : 2);
 }
 
 // Each family has a file, and stands in for lowerings that are missing or compute something else.
 
 /// empties.cpp: operators that would go wrong on a tensor that may be empty.
 Values substituteForEmpty(const Rewrite& rewrite);
-/// equivalents.cpp: arithmetic, reductions, factories and views.
+/// equivalents.cpp: arithmetic, reductions and views.
 Values substituteEquivalent(const Rewrite& rewrite);
+/// ranges.cpp: evenly spaced values, and windows.
+Values substituteRange(const Rewrite& rewrite);
 /// layers.cpp: the operators of `torch.nn.functional`.
 Values substituteLayer(const Rewrite& rewrite);
+/// nearest.cpp: resizing to the nearest neighbour, unless `Resize` is sure to pick the same ones.
+Values substituteNearest(const Rewrite& rewrite);
 /// orderings.cpp: sorting, searching and scans.
 Values substituteOrdering(const Rewrite& rewrite);
 /// placements.cpp: operators that put elements at computed positions.

@@ -2,7 +2,6 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from shapeprop.cli import options
 from shapeprop.cli.export_summary import describe
@@ -100,16 +99,6 @@ def _names(words: list[str]) -> list[str]:
     return [name.strip() for word in words for name in word.split(",") if name.strip()]
 
 
-def _move_code_to_cpu(model: Any) -> None:
-    """Loading moves the weights, but a trace also writes its GPU's name into the code."""
-    for module in model.modules():
-        for method in map(module._c._get_method, module._c._method_names()):
-            for node in method.graph.findAllNodes("prim::Constant"):
-                readers = {use.user.kind() for use in node.output().uses()}
-                if node.output().type().kind() == "DeviceObjType" or readers == {"aten::device"}:
-                    node.s_("value", "cpu")
-
-
 def run(args: argparse.Namespace) -> int:
     options.load_libraries(args)
     model = load(args.model)
@@ -140,9 +129,8 @@ def run(args: argparse.Namespace) -> int:
     describe(args.target, summary)
     if not (args.verify or example):
         return 0
-    _move_code_to_cpu(model)
     checked = verify(
-        model.eval(),
+        model,
         args.target,
         summary,
         method=args.method,

@@ -1,9 +1,11 @@
 """Reads the graphs that the exporter builds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+
+Lower = Callable[..., Any]
 
 ONNX_TYPES = {
     torch.float32: torch.onnx.TensorProtoDataType.FLOAT,
@@ -26,6 +28,11 @@ def dtype_of(value: Any) -> torch.dtype | None:
 
 def rank_of(kind: Any) -> int | None:
     return kind.dim() if isinstance(kind, torch.TensorType) else None
+
+
+def constant_of(value: Any) -> torch.Tensor | None:
+    node = value.node()
+    return node.t("value") if node.kind() == "onnx::Constant" else None
 
 
 def nodes_of(block: Any) -> Iterator[Any]:

@@ -3,8 +3,7 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +31,7 @@ class Job:
     opset: int
     #: The aten operators that have a lowering from `register_custom_op_symbolic`.
     lowered_by_user: list[str]
+    training: bool | None
     #: The native ExportGraph, once it is prepared.
     prepared: Any = None
     _output_axes: DynamicAxes = field(default_factory=dict)
@@ -148,6 +148,7 @@ class Job:
             state=state,
             frozen=self.prepared.frozen,
             quantized=self.prepared.is_quantized,
+            training=self.training,
         )
 
 
@@ -173,17 +174,3 @@ def _complete(given: list[str], defaults: list[str], what: str, more: list[str])
         if not isinstance(name, str) or not name or name.isdigit():
             raise UsageError(f"{name!r} cannot name an {what}: it must be text, and not a number")
     given += defaults[len(given) :]
-
-
-@contextmanager
-def in_mode(model: Any, training: bool | None) -> Iterator[None]:
-    """Put every submodule in this mode, and each back in its own afterwards."""
-    modules = model.modules() if isinstance(model, torch.nn.Module) else []
-    before = [(module, module.training) for module in modules if hasattr(module, "training")]
-    try:
-        for module, mode in before:
-            module.training = mode if training is None else training
-        yield
-    finally:
-        for module, mode in before:
-            module.training = mode

@@ -10,10 +10,9 @@ from typing import Any
 import torch
 
 from shapeprop.errors import ModelError
-from shapeprop.exporting.graphs import dtype_of, rank_of
+from shapeprop.exporting import division, resizing
+from shapeprop.exporting.graphs import Lower, dtype_of, rank_of
 from shapeprop.exporting.proved_types import cast
-
-Lower = Callable[..., Any]
 
 
 def _reshape(g: Any, prepared: Any, lower: Lower, tensor: Any, sizes: Any) -> Any:
@@ -25,17 +24,6 @@ def _reshape(g: Any, prepared: Any, lower: Lower, tensor: Any, sizes: Any) -> An
     return result
 
 
-def _floor_divide(g: Any, _: Any, lower: Lower, dividend: Any, divisor: Any) -> Any:
-    """The exporter truncates, which differs below zero."""
-    dtype = dtype_of(g.original_node.output())
-    if g.opset < 10 or dtype is None:
-        return lower(dividend, divisor)
-    dividend, divisor = cast(g, dividend, dtype), cast(g, divisor, dtype)
-    if dtype.is_floating_point:
-        return g.op("Floor", g.op("Div", dividend, divisor))
-    return g.op("Div", g.op("Sub", dividend, g.op("Mod", dividend, divisor, fmod_i=0)), divisor)
-
-
 def _extremum(comparison: str) -> Lower:
     def lowering(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
         """Before opset 12, `Min` and `Max` take no integers."""
@@ -44,6 +32,27 @@ def _extremum(comparison: str) -> Lower:
             return lower(*operands)
         a, b = (cast(g, operand, dtype) for operand in operands)
         return g.op("Where", g.op(comparison, a, b), a, b)
+
+    return lowering
+
+
+def _clamp(g: Any, prepared: Any, lower: Lower, tensor: Any, *bounds: Any) -> Any:
+    dtype = dtype_of(g.original_node.output())
+    if g.opset >= 12 or dtype is None or dtype.is_floating_point:
+        return lower(tensor, *bounds)
+    for comparison, bound in zip(("Greater", "Less"), bounds, strict=True):
+        if not bound.node().mustBeNone():
+            tensor = _extremum(comparison)(g, prepared, lower, tensor, bound)
+    return tensor
+
+
+def _bitwise(operator: str) -> Lower:
+    def lowering(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
+        """The exporter only has the logical forms."""
+        dtype = dtype_of(g.original_node.output())
+        if g.opset < 18 or dtype in (None, torch.bool):
+            return lower(*operands)
+        return g.op(f"Bitwise{operator}", *(cast(g, operand, dtype) for operand in operands))
 
     return lowering
 
@@ -95,33 +104,6 @@ def _index(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
     with warnings.catch_warnings():  # The graph has been rid of those negative indices.
         warnings.filterwarnings("ignore", "Exporting aten::index operator of advanced indexing")
         return lower(*operands)
-
-
-def _antialiased(mode: str) -> Lower:
-    def lowering(g: Any, _: Any, lower: Lower, image: Any, sizes: Any, *rest: Any) -> Any:
-        """With corners aligned, or with a scale factor, torch samples at other places."""
-        corners, *scales = list(g.original_node.inputs())[2:]
-        if (
-            g.opset < 18
-            or corners.toIValue() not in (False, 0)
-            or not all(s.node().mustBeNone() for s in scales)
-        ):
-            return lower(image, sizes, *rest)
-        absent = g.op("prim::Constant").setType(torch.OptionalType.ofTensor())
-        return g.op(
-            "Resize",
-            image,
-            absent,
-            absent,
-            sizes,
-            axes_i=[2, 3],
-            mode_s=mode,
-            antialias_i=1,
-            cubic_coeff_a_f=-0.5,
-            exclude_outside_i=1,
-        )
-
-    return lowering
 
 
 def _attention(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
@@ -194,14 +176,21 @@ def _integer_matmul(g: Any, _: Any, __: Lower, *operands: Any) -> Any:
 LOWERINGS: dict[str, Callable[..., Any]] = {
     "aten::view": _reshape,
     "aten::reshape": _reshape,
-    "aten::floordiv": _floor_divide,
-    "aten::floor_divide": _floor_divide,
+    "aten::floordiv": division.floor_divide,
+    "aten::floor_divide": division.floor_divide,
+    "aten::div": division.divide,
+    "aten::remainder": division.remainder,
     "aten::layer_norm": _layer_norm,
     "aten::index": _index,
     "aten::scaled_dot_product_attention": _attention,
     **{f"aten::{op.lower()}": _same_name(op) for op in ("Sinh", "Cosh", "Asinh", "Acosh", "Atanh")},
-    "aten::_upsample_bilinear2d_aa": _antialiased("linear"),
-    "aten::_upsample_bicubic2d_aa": _antialiased("cubic"),
+    "aten::_upsample_bilinear2d_aa": resizing.antialiased("linear"),
+    "aten::_upsample_bicubic2d_aa": resizing.antialiased("cubic"),
+    **{
+        f"aten::upsample_{kind}": resizing.interpolated("linear")
+        for kind in ("linear1d", "bilinear2d", "trilinear3d")
+    },
+    "aten::upsample_bicubic2d": resizing.interpolated("cubic"),
     "aten::unbind": _unbind,
     "aten::nonzero": _nonzero,
     **dict.fromkeys(["aten::conv1d", "aten::conv2d", "aten::conv3d"], _convolution),
@@ -211,6 +200,13 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "prim::If": _branch,
     "prim::Loop": _loop,
     "shapeprop::integer_matmul": _integer_matmul,
-    **dict.fromkeys(["prim::min", "aten::min", "aten::minimum"], _extremum("Less")),
-    **dict.fromkeys(["prim::max", "aten::max", "aten::maximum"], _extremum("Greater")),
+    **dict.fromkeys(
+        ["prim::min", "aten::min", "aten::minimum", "aten::clamp_max"], _extremum("Less")
+    ),
+    **dict.fromkeys(
+        ["prim::max", "aten::max", "aten::maximum", "aten::clamp_min"], _extremum("Greater")
+    ),
+    "aten::clamp": _clamp,
+    **{f"aten::bitwise_{op.lower()}": _bitwise(op) for op in ("And", "Or", "Xor", "Not")},
+    **{f"aten::__{op.lower()}__": _bitwise(op) for op in ("And", "Or", "Xor")},
 }

@@ -6,6 +6,7 @@ It swaps a few of the exporter's functions for ones that act only on a thread in
 import functools
 import inspect
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,13 +19,14 @@ from torch.onnx._internal.torchscript_exporter import _globals, jit_utils, regis
 from shapeprop import _native
 from shapeprop.errors import Error, ModelError
 from shapeprop.exporting.converted import amend
-from shapeprop.exporting.job import Job, in_mode
+from shapeprop.exporting.job import Job
 from shapeprop.exporting.lowerings import LOWERINGS
 from shapeprop.exporting.output import output_to
 from shapeprop.exporting.proved_types import conform
 from shapeprop.exporting.rebinding import refuse_rebound, tensor_attributes
 from shapeprop.exporting.settings import Settings
 from shapeprop.exporting.summary import Summary
+from shapeprop.modes import in_mode
 
 _SCRIPT = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
 _MODES = {torch.onnx.TrainingMode.EVAL: False, torch.onnx.TrainingMode.TRAINING: True}
@@ -53,8 +55,8 @@ def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> Any
     names = [list(options.get(key) or ()) for key in ("input_names", "output_names")]
     opset = options.get("opset_version") or _constants.ONNX_DEFAULT_OPSET
     axes = options.get("dynamic_axes") or {}
-    job = Job(_thread.settings, names[0], names[1], axes, opset, _lowered_by_user(opset))
     mode = _MODES.get(options.get("training", torch.onnx.TrainingMode.EVAL))
+    job = Job(_thread.settings, names[0], names[1], axes, opset, _lowered_by_user(opset), mode)
     with output_to(options["f"]) as output, _exporter_lock, in_mode(model, mode):
         if not isinstance(model, _SCRIPT):
             options["model"] = model = utils._pre_trace_quant_model(model, args)
@@ -66,7 +68,9 @@ def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> Any
         options.update(f=output.scratch, input_names=names[0], output_names=names[1])
         _thread.job, _thread.verbose = job, bool(options.get("verbose"))
         try:
-            result = stock(**options | {"dynamic_axes": {}})
+            with warnings.catch_warnings():  # What it leaves unfolded is still right.
+                warnings.filterwarnings("ignore", "Constant folding - ")
+                result = stock(**options | {"dynamic_axes": {}})
         except (RuntimeError, TypeError, IndexError) as error:
             if isinstance(error, Error) or job.prepared is None:
                 raise

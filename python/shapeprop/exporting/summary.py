@@ -52,6 +52,8 @@ class Summary:
     #: The attributes that every call starts afresh.
     frozen: list[str] = field(default_factory=list)
     quantized: bool = False
+    #: The mode that the model was put in; None if it kept its own.
+    training: bool | None = None
 
 
 def constraints_on_inputs(analysis: Analysis) -> list[Constraint]:

@@ -1,6 +1,7 @@
 """Runs a model and its export side by side, at several valid sizes."""
 
 import copy
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,6 +13,9 @@ import torch
 from shapeprop.errors import UsageError
 from shapeprop.exporting import Summary
 from shapeprop.files import StrPath
+from shapeprop.loading import load
+from shapeprop.modes import in_mode
+from shapeprop.verification.devices import on_cpu
 from shapeprop.verification.inputs import Arrays, Inputs, Sizes
 from shapeprop.verification.results import arrays_of, difference, places
 
@@ -172,6 +176,8 @@ def verify(
 ) -> Verification:
     """Compare a TorchScript model with its export, in ONNX Runtime.
 
+    The model runs on the CPU, in the mode in which it was exported.
+
     `rtol` is by default 0.001; 0.02 for float16; 0.05 for a quantized model, and 0.1 for one in
     float. `atol` is by default `rtol` times the largest magnitude in the output.
     """
@@ -179,6 +185,7 @@ def verify(
         import onnxruntime
     except ImportError as error:
         raise UsageError("verifying needs the package onnxruntime") from error
+    model = on_cpu(load(model) if isinstance(model, str | os.PathLike) else model)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     try:
@@ -191,4 +198,5 @@ def verify(
     inputs = Inputs(summary, example or {})
     rtol = _default_rtol(summary) if rtol is None else rtol
     pair = _Pair(model, method, session, summary, inputs, rtol, atol)
-    return Verification([pair.run(sizes) for sizes in inputs.size_settings()])
+    with in_mode(model, summary.training):
+        return Verification([pair.run(sizes) for sizes in inputs.size_settings()])

@@ -48,8 +48,16 @@ import shapeprop
         "(x.var(1, correction=2.5), torch.std_mean(x, correction=0, keepdim=True), x)",
         "(x.rot90(1, [1, 2]), x.rot90(-1), x.rot90(2), torch.dstack([x[0], x[0]]))",
         "(x.narrow(1, -1, 1), torch.addmv(x[0, :, 0], x[0], x[0, 0], beta=2, alpha=3))",
-        "(torch.linspace(2, 5, x.size(1)), torch.hann_window(x.size(1)))",
         "(x[:, : divmod(x.size(1), 3)[1]], x[:, divmod(-x.size(1), 3)[0] :])",
+        "(torch.atan2(x / 0, x.cos() / 0), torch.atan2(x * 0, x.log()))",
+        "((x.abs() * 2).erfc().log(), (x * 1e-7).log1p(), (x.round() / x.long().abs()).log1p())",
+        "((x > 1).byte().isclose((x > 0).byte(), 0.0, 1.0), (x > 1).isclose(x > 0))",
+        "((x > 0).cumsum(1), (x > -2).prod(2), (x.abs() * 40).to(0).cumsum(2), (x > 0) + (x < -1))",
+        "((x > 0).max(1), (x > 0).amin([0]), (x > 0).maximum(x < -1), (x > 0) >= (x > 1))",
+        "((x > 0).sort(dim=1, stable=True), (x > 0).sgn(), (x > 0).fmax(x > 1), (x > 0).expm1())",
+        "((x * 9).long() & 12 | 1, ~x.long() ^ (x > 0), x + (x.size(1) | 2))",
+        "(F.logsigmoid(x * 50), x.norm(), torch.norm(x, 1))",
+        "F.binary_cross_entropy_with_logits(x * 50, x.sigmoid(), x[0].abs(), pos_weight=x.exp())",
         "(x.max(1), x.aminmax(dim=1))",
         "torch.cross(x[:, :1, :1] * torch.arange(3), x[:, :1, :1].cos().expand(-1, 1, 3))",
         "(F.one_hot(x.argmax(1)), F.bilinear(x, x.cos(), x[:1, :1].expand(2, x.size(2), -1)))",
@@ -130,3 +138,13 @@ def test_a_split_at_positions_that_are_given_at_run_time():
 def test_a_bag_with_a_padding_index_is_refused():
     with pytest.raises(shapeprop.ModelError, match="padding_idx"):
         exported(reloaded(nn.EmbeddingBag(5, 3, padding_idx=1)), "i64[B,T]")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_exporter_does_not_warn_of_its_own_slices():
+    assert len(exported(script("F.pad(x, [1, 2])"), "f32[B,T]").graph.output) == 1
+
+
+def test_the_indices_of_an_uneven_adaptive_pool_are_refused():
+    with pytest.raises(shapeprop.ModelError, match="its indices need fixed sizes"):
+        exported(script("torch.adaptive_max_pool1d(x, [5])[1]"), "f32[B,C,T]")

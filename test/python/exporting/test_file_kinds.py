@@ -119,3 +119,21 @@ def test_a_file_saved_on_a_gpu(tmp_path, capsys):
     )
     assert "Verification passed" in capsys.readouterr().out
     assert claims.dims(onnx.load(tmp_path / "m.onnx").graph.output[0]) == ["B", 4]
+
+
+@pytest.mark.parametrize("opened", [str, lambda path: torch.jit.load(path, "cpu")])
+def test_a_file_saved_on_a_gpu_verifies_from_python(tmp_path, opened):
+    path, file = tmp_path / "gpu.pt", io.BytesIO()
+    as_if_saved_on_a_gpu(torch.jit.trace(MakesTensors(), torch.ones(3, 4)).save_to_buffer(), path)
+    model = opened(path)
+    summary = shapeprop.export_specs(model, ["f32[B,4]"], file)
+    assert shapeprop.verify(model, file.getvalue(), summary).status == "passed"
+    assert isinstance(model, str) or "cuda:0" in model.code
+
+
+def test_a_model_in_training_mode_verifies_as_exported_and_stays_as_it_was():
+    model, file = torch.jit.script(nn.Sequential(nn.BatchNorm1d(4), nn.Dropout())), io.BytesIO()
+    summary = shapeprop.export_specs(model, ["f32[B,4]"], file)
+    assert shapeprop.verify(model, file.getvalue(), summary).status == "passed"
+    assert all(module.training for module in model.modules())
+    assert model.state_dict()["0.num_batches_tracked"] == 0

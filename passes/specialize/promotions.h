@@ -1,0 +1,15 @@
+#pragma once
+
+#include "passes/specialize/decompose.h"
+
+/// Conversions that torch makes by itself, and ONNX does not.
+namespace shapeprop {
+
+/// Repeats the operator with its first operand in the type of its result.
+Values inResultType(const Rewrite& rewrite);
+/// ONNX's functions of real numbers take no integers.
+Values onFloats(const Rewrite& rewrite);
+/// ONNX neither adds nor orders bools.
+Values onIntegers(const Rewrite& rewrite);
+
+}  // namespace shapeprop
