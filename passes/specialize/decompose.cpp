@@ -139,6 +139,13 @@ Values needsRanks(const Rewrite& rewrite) {
   return {};
 }
 
+Rewriter either(Values (*first)(const Rewrite&), Values (*second)(const Rewrite&)) {
+  return [=](const Rewrite& rewrite) {
+    const Values values = first(rewrite);
+    return values.empty() ? second(rewrite) : values;
+  };
+}
+
 Values adaptiveMaximum(const Rewrite& rewrite) {
   if (lacksAdaptiveLowering(rewrite.call) && rewrite.node->output(1)->hasUses())
     rewrite.refuse("its indices need fixed sizes that divide evenly; fix them in the input spec");
@@ -173,9 +180,11 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp log log2 log10 log1p "
          "sqrt rsqrt erf logsumexp sigmoid logit",
          onFloats},
-        {"add square sign ge le clamp clamp_min clamp_max max min maximum minimum fmax fmin amax "
-         "amin aminmax sort argsort",
+        {"square sign ge le max min maximum minimum fmax fmin amax amin aminmax sort argsort",
          onIntegers},
+        {"add", either(onIntegers, onDoubleVectors)},
+        {"sub rsub mul div pow floor_divide remainder fmod", onDoubleVectors},
+        {"clamp clamp_min clamp_max", either(onIntegers, inResultType)},
         {"cumsum prod", inResultType},
         {"flatten", flatten},
         {"squeeze", squeeze},

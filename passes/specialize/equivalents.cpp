@@ -60,6 +60,15 @@ def all_dims(x: Tensor, dims: Optional[List[int]], keep: bool):
 def any_dims(x: Tensor, dims: Optional[List[int]], keep: bool):
     return torch.any(x != 0, dims, keep).to(0 if x.dtype == 0 else 11)
 
+def where(chosen: Tensor, x: Tensor, y: Tensor):
+    return chosen.logical_and(x).logical_or(chosen.logical_not().logical_and(y))
+
+def masked_fill(x: Tensor, mask: Tensor, value: number):
+    return where(mask, torch.full([], int(value != 0), dtype=11), x)
+
+def filled_by_tensor(x: Tensor, mask: Tensor, value: Tensor):
+    return where(mask, value.to(11), x)
+
 def same(x: Tensor):
     return x
 
@@ -234,6 +243,12 @@ bool isNotBool(const Call& call) {
   return call.tensor(0).dtype != DType::Bool && call.tensor(0).dtype != DType::Unknown;
 }
 
+/// ONNX Runtime has no `Where` for bools.
+template <size_t... kOperands>
+bool choosesBools(const Call& call) {
+  return ((call.tensor(kOperands).dtype == DType::Bool) && ...);
+}
+
 bool hasIntegers(const Call& call) {
   return isInteger(call.tensor(0).dtype) || call.tensor(0).dtype == DType::Bool;
 }
@@ -277,6 +292,9 @@ Values substituteEquivalent(const Rewrite& rewrite) {
        {"bitwise_right_shift.Tensor __rshift__.Tensor", "shift_right", mayBeNegative},
        {"bitwise_right_shift.Tensor_Scalar __rshift__.Scalar", "shift_right_by_number",
         mayBeNegative},
+       {"where.self", nullptr, choosesBools<1, 2>},
+       {"masked_fill.Scalar", nullptr, choosesBools<0>},
+       {"masked_fill.Tensor", "filled_by_tensor", choosesBools<0>},
        {"all any", nullptr, isNotBool},
        {"all.dim", "all_dim", isNotBool},
        {"any.dim", "any_dim", isNotBool},

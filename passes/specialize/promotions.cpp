@@ -36,6 +36,16 @@ Values onIntegers(const Rewrite& rewrite) {
   return results;
 }
 
+Values onDoubleVectors(const Rewrite& rewrite) {
+  const TensorFact& result = rewrite.result().tensor();
+  if (result.dtype != DType::Float64 || result.shape != Dims() || !rewrite.call[0].isTensor())
+    return {};
+  jit::Graph& graph = rewrite.graph();
+  Values arguments = rewrite.node->inputs().vec();
+  arguments[0] = graph.insert(c10::aten::unsqueeze, {converted(arguments[0], result.dtype), 0});
+  return {graph.insert(c10::aten::squeeze, {rewrite.repeatWith(arguments)[0], 0})};
+}
+
 Values onFloats(const Rewrite& rewrite) {
   const DType operand = rewrite.call.tensor(0).dtype;
   return isInteger(operand) || operand == DType::Bool ? inResultType(rewrite) : Values();

@@ -11,5 +11,7 @@ Values inResultType(const Rewrite& rewrite);
 Values onFloats(const Rewrite& rewrite);
 /// ONNX neither adds nor orders bools.
 Values onIntegers(const Rewrite& rewrite);
+/// The exporter computes on 0-d doubles in float32.
+Values onDoubleVectors(const Rewrite& rewrite);
 
 }  // namespace shapeprop
