@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from shapeprop.errors import ModelError
-from shapeprop.exporting import division, resizing
+from shapeprop.exporting import comparisons, division, resizing
 from shapeprop.exporting.graphs import Lower, dtype_of, rank_of
 from shapeprop.exporting.proved_types import cast
 
@@ -180,6 +180,7 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "aten::floor_divide": division.floor_divide,
     "aten::div": division.divide,
     "aten::remainder": division.remainder,
+    **{f"aten::{op}": comparisons.compare for op in ("eq", "ne", "lt", "le", "gt", "ge")},
     "aten::layer_norm": _layer_norm,
     "aten::index": _index,
     "aten::scaled_dot_product_attention": _attention,

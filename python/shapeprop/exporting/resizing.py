@@ -1,5 +1,6 @@
 """Lowerings of interpolation."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,15 @@ def _suits_resize(size: int | None, factor: float) -> bool:
         return (factor * 256).is_integer() and not 1 < factor < 1.5
     new = int(size * factor)
     return new == int(np.float32(size) * np.float32(factor)) and (new != size or factor == 1)
+
+
+def _with_margin(g: Any, image: Any, factors: list[float]) -> Any:
+    """ONNX Runtime copies an image if no size changes. More of its edge makes one change."""
+    if min(factors) < 1 or max(factors) >= 2:
+        return image
+    widths = torch.zeros(2 * (2 + len(factors)), dtype=torch.int64)
+    widths[factors.index(max(factors)) - len(factors)] = math.ceil(1 / (max(factors) - 1))
+    return g.op("Pad", image, g.op("Constant", value_t=widths), mode_s="edge")
 
 
 def interpolated(mode: str) -> Lower:
@@ -56,6 +66,8 @@ def interpolated(mode: str) -> Lower:
         scales = constant(torch.where(near < exact, near.nextafter(near * 2), near))
         if mode == "linear":
             scales = g.op("Where", g.op("Equal", new, old), constant(torch.ones(1)), scales)
+        else:
+            image = _with_margin(g, image, factors)
         resized = g.op("Resize", image, absent, scales, mode_s=mode)
         return g.op("Slice", resized, constant(torch.zeros_like(exact, dtype=torch.int64)), new)
 

@@ -1,4 +1,4 @@
-"""Operators in which the last bit of a float decides a length, an index or a quotient."""
+"""Operators in which the last bit of a float decides a length, an index, a quotient or an order."""
 
 import numpy as np
 import onnxruntime
@@ -91,6 +91,8 @@ def test_division_and_clamping(source, opset):
         ("IMAGE", "scale_factor=1.1"),
         ("IMAGE", "scale_factor=1.25, mode='bilinear'"),
         ("IMAGE", "scale_factor=[1.1, 2.3], mode='bicubic'"),
+        ("IMAGE", "scale_factor=1.1, mode='bicubic'"),
+        ("IMAGE", "scale_factor=[1.25, 1.01], mode='bicubic'"),
     ],
 )
 def test_interpolation(operand, arguments, opset):
@@ -115,3 +117,22 @@ def test_the_usual_nearest_neighbours_stay_one_resize(source):
     proto = exported(model, "f32[N]")
     assert [node.op_type for node in proto.graph.node].count("Resize") == 1
     assert_matches_at_every_length(model, proto)
+
+
+@pytest.mark.parametrize("opset", [11, 18])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "(x / 10).half() == 0.1",
+        "(x / 10).half() > 0.7",
+        "torch.tensor(0.3, dtype=7) >= (x / 10).half()",
+        "(x / 10).half() < (x.size(0) - 1) * 0.1",
+        "x.to(0) > 300",
+        "x.to(0) != -100",
+        "x.to(1) <= x.size(0) * 3",
+        "x.to(3) == 4294967297",
+    ],
+)
+def test_a_number_is_compared_in_the_type_of_the_tensor(source, opset):
+    model = script(source)
+    assert_matches_at_every_length(model, exported(model, "f32[N]", opset=opset))
