@@ -229,6 +229,7 @@ def fill_disk():
 
 
 def press_ctrl_c_at_the_last_moment():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     os.fsync = lambda _: signal.raise_signal(signal.SIGINT)
 
 

@@ -46,7 +46,10 @@ CASES = {
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", CASES)
-def test_quantized_module(name):
+def test_quantized_module(name, monkeypatch):
+    # On some CPUs the default engine picks oneDNN, which skips its checks if the result is empty.
+    if "fbgemm" in torch.backends.quantized.supported_engines:
+        monkeypatch.setattr(torch.backends.quantized, "engine", "fbgemm")
     build, shape = CASES[name]
     example = torch.rand(shape).to(torch.int64 if name == "embedding" else torch.float32)
     verdict = judge(torch.jit.trace(build().eval(), example), [example], variants=25)
