@@ -100,6 +100,13 @@ def _same_name(operator: str) -> Lower:
     return lambda g, _, __, operand: g.op(operator, operand)
 
 
+def _celu(g: Any, _: Any, lower: Lower, tensor: Any, alpha: Any) -> Any:
+    """`Celu` takes only float32."""
+    if dtype_of(tensor) not in (torch.float16, torch.bfloat16):
+        return lower(tensor, alpha)
+    return cast(g, lower(cast(g, tensor, torch.float32), alpha), dtype_of(tensor))
+
+
 def _index(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
     with warnings.catch_warnings():  # The graph has been rid of those negative indices.
         warnings.filterwarnings("ignore", "Exporting aten::index operator of advanced indexing")
@@ -182,6 +189,7 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "aten::remainder": division.remainder,
     **{f"aten::{op}": comparisons.compare for op in ("eq", "ne", "lt", "le", "gt", "ge")},
     "aten::layer_norm": _layer_norm,
+    "aten::celu": _celu,
     "aten::index": _index,
     "aten::scaled_dot_product_attention": _attention,
     **{f"aten::{op.lower()}": _same_name(op) for op in ("Sinh", "Cosh", "Asinh", "Acosh", "Atanh")},

@@ -51,6 +51,10 @@ def test_float16():
     }
 
 
+def test_an_operator_that_onnx_has_only_in_float32():
+    exported(reloaded(nn.CELU(0.5)), "f16[B,T]", rtol=None)
+
+
 class Block(nn.Module):
     def __init__(self):
         super().__init__()
