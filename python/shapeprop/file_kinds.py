@@ -1,5 +1,7 @@
 """Opening a model file, and saying what it is when it is not what a job takes."""
 
+import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -9,10 +11,11 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from shapeprop.errors import UsageError
-from shapeprop.files import StrPath
 
 _RESAVE = "build the model, and save it with torch.jit.script(model).save(PATH) or torch.jit.trace"
 _PICKLE_BYTES_SEARCHED = 1 << 16
+# The protocol and a first opcode. Raw weights may begin with any one byte.
+_PICKLE_START = re.compile(rb"\x80[\2-\5](\x8a\n|[\x95c}\](])")
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError)
 
 
@@ -20,6 +23,7 @@ class Kind(Enum):
     """Each value completes "PATH is", and says what to do next."""
 
     TORCHSCRIPT = "a TorchScript file: make an ONNX file of it with 'shapeprop export'"
+    FLATBUFFER = "a TorchScript file in the flatbuffer format: use 'shapeprop export' on it"
     STATE_DICT = f"a state_dict or checkpoint from torch.save, not TorchScript: {_RESAVE}"
     MODULE = f"a pickled module from torch.save, not TorchScript: {_RESAVE}"
     PICKLE = f"a pickle from torch.save, not TorchScript: {_RESAVE}"
@@ -33,9 +37,13 @@ class Kind(Enum):
     OTHER = "not a TorchScript file"
     """ONNX has no signature, so its files are among these."""
 
+    @property
+    def noun(self) -> str:
+        return re.split("[,:]", self.value)[0]
+
 
 @contextmanager
-def opened(path: StrPath) -> Iterator[BinaryIO]:
+def opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     try:
         # Opening a pipe would wait for ever.
         if Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir()):
@@ -61,11 +69,13 @@ def kind_of(file: BinaryIO) -> Kind:
     start = file.read(64)
     if start.startswith(b"version https://git-lfs"):
         return Kind.LFS_POINTER
-    if start.startswith(b"\x80"):
+    if start[4:8] == b"PTMF":
+        return Kind.FLATBUFFER
+    if _PICKLE_START.match(start):
         return Kind.PICKLE
     if start[4:10] == b'\0\0\0\0{"':
         return Kind.SAFETENSORS
-    if not start.startswith(b"PK"):
+    if not start.startswith((b"PK\3\4", b"PK\5\6")):
         return Kind.OTHER
     with unzipped(file) as archive:
         members = {name.partition("/")[2]: name for name in archive.namelist()}

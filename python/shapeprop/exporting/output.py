@@ -14,7 +14,7 @@ import onnx
 from onnx.external_data_helper import ExternalDataInfo, _get_all_tensors, uses_external_data
 
 from shapeprop.errors import UsageError
-from shapeprop.files import replacing
+from shapeprop.files import check_onnx_target, replacing
 
 _PAGE = 4096
 
@@ -68,8 +68,7 @@ def output_to(target: Any) -> Iterator[Output]:
     if not isinstance(target, str | os.PathLike):
         raise UsageError(f"export needs a path or a binary file, not {type(target).__name__}")
     path = Path(target)
-    if path.is_dir():
-        raise UsageError(f"cannot write {target}: it is a folder")
+    check_onnx_target(target)
     try:
         folder = tempfile.TemporaryDirectory(
             prefix=".shapeprop-", dir=None if path.exists() and not path.is_file() else path.parent
