@@ -255,7 +255,7 @@ const Rules kRules(
                             },
                             sumToSize)},
 
-        {"cumsum cumprod", returns(sumType, alongAxis)},
+        {"cumsum cumprod", returns(sumType, alongAxis, Memory::Packed)},
         {"logcumsumexp _logcumsumexp", returns(selfType, alongAxis)},
         {"cummax cummin", returnsAlike({selfType, kInt64}, alongAxisUnlessEmpty)},
         {"softmax log_softmax special_softmax special_log_softmax _softmax _log_softmax "

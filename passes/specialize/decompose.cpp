@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "passes/specialize/nodes.h"
 #include "passes/specialize/pooling.h"
 #include "passes/specialize/promotions.h"
 #include "passes/specialize/substitutes.h"
@@ -46,17 +47,31 @@ Values squeeze(const Rewrite& rewrite) {
 
 /// Spells out the lengths, so that the exporter neither assumes equal pieces nor makes a sequence.
 Values split(const Rewrite& rewrite) {
+  if (!rewrite.result().hasItems()) return {};
   const int64_t axis = rewrite.call.constant("dim");
-  if (!rewrite.result().hasItems() && rewrite.call.takes("chunks")) {
-    const bool hasElements = gt(rewrite.call.tensor(0).dim(axis), 0).isTrue();
-    return hasElements ? by("chunk")(rewrite) : Values();
-  }
   Dims lengths;
   for (const Fact& piece : rewrite.result().items()) lengths.push_back(piece.tensor().dim(axis));
   jit::Value* sizes = rewrite.builder.build(lengths);
   if (sizes == nullptr) return {};
   return {
       rewrite.graph().insert(c10::aten::split_with_sizes, {rewrite.node->input(0), sizes, axis})};
+}
+
+/// The exporter always makes as many pieces as were asked for, where torch may make fewer.
+Values chunk(const Rewrite& rewrite) {
+  const Fact& operand = rewrite.call[0];
+  const bool hasRank = operand.isTensor() && operand.tensor().shape;
+  const Values pieces = hasRank ? split(rewrite) : Values();
+  if (!pieces.empty()) return pieces;
+  const auto axis = rewrite.call.integer("dim").constant();
+  const bool hasElements = hasRank && axis && gt(operand.tensor().dim(*axis), 0).isTrue();
+  return by(hasElements ? "chunk" : "chunk_of_any_length")(rewrite);
+}
+
+/// What a decomposition gives has the elements of what it replaces, but perhaps not the strides.
+Values view(const Rewrite& rewrite) {
+  jit::Value* reshaped = viewAsReshape(rewrite.node);
+  return reshaped != nullptr ? Values{reshaped} : Values();
 }
 
 /// Leaves out the pieces that are empty along the axis, as a slice assignment at one end makes.
@@ -176,7 +191,8 @@ bool lacksRollLowering(const Call& call) {
 const std::unordered_map<std::string, Rewriter>& rewriters() {
   static const auto table = [] {
     const std::vector<std::pair<std::string_view, Rewriter>> entries{
-        {"unflatten ravel view_as reshape_as", asReshape},
+        {"unflatten ravel reshape_as", asReshape},
+        {"view view_as", view},
         {"sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp log log2 log10 log1p "
          "sqrt rsqrt erf logsumexp sigmoid logit",
          onFloats},
@@ -188,7 +204,8 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"cumsum prod", inResultType},
         {"flatten", flatten},
         {"squeeze", squeeze},
-        {"split chunk unsafe_split unsafe_chunk tensor_split", split},
+        {"split unsafe_split tensor_split", split},
+        {"chunk unsafe_chunk", chunk},
         {"cat", cat},
         {"einsum", decomposeEinsum},
         {"t atleast_1d atleast_2d atleast_3d hstack vstack", needsRanks},

@@ -15,8 +15,9 @@ bool decompose(const Analysis& analysis, OperatorTable& operators,
 bool decomposeTransforms(const Analysis& analysis, OperatorTable& operators,
                          const std::vector<std::string>& kept);
 
-/// Rewrites `as_strided`, `stride` and `storage_offset`. It comes first, because the other passes
-/// keep a tensor's elements but not its layout. Throws `ModelError` where that is not proved.
+/// Rewrites `as_strided`, `stride`, `is_contiguous` and `storage_offset`. It comes first, because
+/// the other passes keep a tensor's elements but not its layout. Throws `ModelError` where that is
+/// not proved.
 bool decomposeStrided(const Analysis& analysis, OperatorTable& operators);
 
 /// The values that replace a node's first results; none to leave it.

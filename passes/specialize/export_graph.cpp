@@ -122,10 +122,10 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
   pipeline.foldIf(localizeCaches(pipeline.analysis()));
   while (pipeline.foldIf(dropUnreadAssignments(pipeline.analysis(), warnings))) continue;
   refuseAssignments(pipeline.analysis(), cure);
+  pipeline.foldIf(replaceInPlaceReshapes(pipeline.analysis(), operators));
   pipeline.sharpenBranches();
   pipeline.foldIf(decomposeStrided(pipeline.analysis(), operators));
   const Functionalized functional = functionalize(pipeline.analysis(), operators);
-  warnings.insert(warnings.end(), functional.warnings.begin(), functional.warnings.end());
   pipeline.foldIf(functional.changed);
   isQuantized = hasQuantizedLayers(graph);
   if (isQuantized) {
@@ -133,9 +133,7 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
   }
   pipeline.foldIf(decomposeTransforms(pipeline.analysis(), operators, options.lowered));
   pipeline.foldIf(decomposeComplex(pipeline.analysis(), operators));
-  for (int round = 0; round < Pipeline::kMaxRounds; ++round) {
-    if (!pipeline.foldIf(decompose(pipeline.analysis(), operators, options.lowered))) break;
-  }
+  pipeline.settle([&] { return decompose(pipeline.analysis(), operators, options.lowered); });
   if (options.opset < kFirstAddingScatter) {
     pipeline.foldIf(rewriteNodes(pipeline.analysis(), operators, substituteAddingScatter));
   }

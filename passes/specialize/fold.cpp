@@ -13,6 +13,8 @@ using c10::TypeKind;
 constexpr int64_t kMaxPlainTrips = 8;
 constexpr int64_t kMaxTrips = 256;
 constexpr int64_t kMaxUnrolledNodes = 100000;
+/// Nested loops multiply. Those that would take the graph past this stay loops.
+constexpr int64_t kMaxGraphNodes = 200000;
 /// A size whose expression is larger than this is cheaper to read from its tensor.
 constexpr int kMaxRebuiltSize = 48;
 
@@ -60,8 +62,14 @@ bool returnsOperand(const aten::Call& call, const Fact& result) {
     return call["train"] == Fact::boolean(false) || call["p"] == Fact(Real(0));
   }
   const TensorFact& operand = call.tensor(0);
-  if (name == "aten::contiguous")
-    return operand.layout.contiguous && result.tensor().layout.contiguous;
+  if (name == "aten::contiguous") {
+    // The fact of the operand is from where it was made.
+    const Heap& heap = SymbolMap::instance().heap();
+    const auto mayBeOperand = [&](ObjectId id) { return heap.mayBeSameObject(id, call[0].id()); };
+    return operand.layout.contiguous && result.tensor().layout.contiguous &&
+           (call[0].id() == 0 ? heap.structureWrites().empty()
+                              : std::ranges::none_of(heap.structureWrites(), mayBeOperand));
+  }
   const bool converts = name == "aten::to" || name == "aten::type_as" || name == "aten::cpu";
   return converts && operand.dtype != DType::Unknown && operand.dtype == result.tensor().dtype &&
          (call["copy"].isNone() || call["copy"] == Fact::boolean(false)) &&
@@ -340,6 +348,10 @@ class Folder {
         (*trips > kMaxPlainTrips && !gainsFromUnrolling(loop, findings_))) {
       return false;
     }
+    if (!size_) size_ = std::ssize(allNodes(graph_.block()));
+    const int64_t grown = *size_ + (*trips - 1) * std::ssize(allNodes(body));
+    if (grown > std::max(*size_, kMaxGraphNodes)) return false;
+    size_ = grown;
     std::vector<jit::Value*> carried = loop->inputs().slice(2).vec();
     for (int64_t trip = 0; trip < *trips; ++trip) {
       std::unordered_map<jit::Value*, jit::Value*> copies{
@@ -366,6 +378,8 @@ class Folder {
   OperatorTable& operators_;
   bool forExport_;
   std::unordered_map<jit::Value*, Fact> replaced_;
+  /// About how many nodes the graph has, once a loop has been unrolled.
+  std::optional<int64_t> size_;
 };
 
 }  // namespace

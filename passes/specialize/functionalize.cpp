@@ -1,7 +1,10 @@
 #include "passes/specialize/functionalize.h"
 
+#include <ranges>
+
 #include "passes/source.h"
-#include "passes/specialize/builder.h"
+#include "passes/specialize/decompose.h"
+#include "passes/specialize/layouts.h"
 #include "passes/specialize/nodes.h"
 #include "passes/specialize/views.h"
 
@@ -9,6 +12,27 @@ namespace shapeprop {
 namespace {
 
 using Form = Operator::Form;
+
+/// The graph's writes. A use of a write's result becomes a use of its target.
+std::vector<jit::Node*> findWrites(jit::Graph& graph, OperatorTable& operators) {
+  std::vector<jit::Node*> writes;
+  forEachNode(graph.block(), [&](jit::Node* node) {
+    const Operator& op = operators.find(node);
+    // A custom operator that writes has a lowering of its own, or none at all.
+    if (op.operands != aten::Operands::Tensors || op.writes.empty() || !node->kind().is_aten())
+      return;
+    writes.push_back(node);
+    for (size_t i = 0; i < std::min(node->outputs().size(), op.writes.size()); ++i) {
+      node->output(i)->replaceAllUsesWith(node->input(op.writes[i]));
+    }
+  });
+  return writes;
+}
+
+[[noreturn]] void refuseOtherName(jit::Node* write, jit::Node* reader) {
+  refuseExport(write, "it writes in place to a tensor that " + siteOf(reader).str() +
+                          " may then read under another name; .clone() it before writing");
+}
 
 /// The out-of-place twin of a write, inserted with the same operands.
 jit::Node* insertTwin(jit::Node* node, const Operator& op) {
@@ -31,10 +55,29 @@ class Functionalizer {
         operators_(operators),
         views_(analysis, operators),
         writes_(writes.begin(), writes.end()) {
-    for (jit::Node* write : writes) check(write);
+    std::vector<std::pair<jit::Node*, Views::Crossing>> crossings;
     for (jit::Node* write : writes) {
-      if (operators_.find(write).form == Form::ReshapesInPlace) turnIntoView(write);
+      for (const size_t position : operators_.find(write).writes) {
+        jit::Value* target = write->input(position);
+        const bool fills = write->kind() == c10::aten::fill_ || write->kind() == c10::aten::zero_;
+        addTarget(write, target, fills);
+        const Views::Reach reach = views_.reachOf(views_.rootOf(target), write);
+        if (reach.hazard != nullptr) refuseOtherName(write, reach.hazard);
+        for (const Views::Crossing& crossing : reach.crossings) {
+          crossings.emplace_back(write, crossing);
+          whenView_[crossing.node] = nullptr;
+        }
+      }
     }
+    if (crossings.empty()) return;
+    rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
+      if (whenView_.contains(rewrite.node)) {
+        whenView_[rewrite.node] =
+            rewrite.builder.build(givesView(rewrite.node, rewrite.findings), c10::BoolType::get());
+      }
+      return Values();
+    });
+    for (const auto& [write, crossing] : std::views::reverse(crossings)) passOn(write, crossing);
   }
 
   void walk(jit::Block* block) {
@@ -52,44 +95,42 @@ class Functionalizer {
     refreshInputs(block->return_node());
   }
 
-  Functionalized result{true, {}, {}};
+  Functionalized result{true, {}};
 
  private:
-  void check(jit::Node* write) {
-    const Operator& op = operators_.find(write);
-    for (const size_t position : op.writes) {
-      jit::Value* root = views_.rootOf(write->input(position));
-      if (op.form != Form::ReshapesInPlace) written_.insert(root);
-      if (root->node()->kind() == prim::Constant) {
-        result.writtenState.emplace_back(root->node()->t(c10::attr::value), siteOf(write));
-      }
-      const auto hazard = views_.findHazard(root, write);
-      if (!hazard) continue;
-      const std::string seen = "it writes in place to a tensor that " +
-                               siteOf(hazard->reader).str() +
-                               " may then read under another name; .clone() it before writing";
-      if (!hazard->throughCopy) refuseExport(write, seen);
-      result.warnings.push_back(siteOf(write).str() + ": " + seen +
-                                ". The export takes the two for copies.");
+  /// `agrees`: places of the target that are one in memory get one value.
+  void addTarget(jit::Node* write, jit::Value* target, bool agrees) {
+    jit::Value* parent = views_.parentOf(target);
+    if (views_.mayOverlap(agrees && parent != nullptr ? parent : target)) {
+      refuseExport(write,
+                   "it writes in place through a view whose elements may share memory, as after "
+                   "expand or unfold; .clone() that view before writing");
+    }
+    jit::Value* root = views_.rootOf(target);
+    written_.insert(root);
+    if (root->node()->kind() == prim::Constant) {
+      result.writtenState.emplace_back(root->node()->t(c10::attr::value), siteOf(write));
     }
   }
 
-  /// After `x.unsqueeze_(0)`, `x` means a view of what it meant before.
-  void turnIntoView(jit::Node* write) {
-    jit::Value* target = write->input(0);
-    const Operator& op = operators_.find(write);
-    if (target->node()->owningBlock() != write->owningBlock() ||
-        op.schema->name().find("size") != std::string::npos) {
-      refuseExport(write, "it changes a tensor's shape in place; assign a reshaped tensor instead");
+  /// Follows `write` with a copy to the other side of a `reshape` or the like, for the sizes at
+  /// which that gives a view.
+  void passOn(jit::Node* write, const Views::Crossing& crossing) {
+    jit::Value* isView = whenView_.at(crossing.node);
+    if (isView == nullptr) {
+      refuseExport(write, "it writes in place, and the layout does not tell whether " +
+                              siteOf(crossing.node).str() +
+                              " gives a view or a copy; .clone() its result");
     }
-    jit::Node* view = [&] {
-      const InsertBefore here(write);
-      return insertTwin(write, op);
-    }();
-    target->replaceAllUsesAfterNodeWith(write, view->output());
-    views_.addView(view);
-    writes_.erase(write);
-    write->destroy();
+    addTarget(write, crossing.to, viewsOnlyDense(crossing.node->kind()));
+    jit::Node* branch = graph_.create(prim::If, {isView}, 0)->insertAfter(write);
+    const jit::WithInsertPoint inside(branch->addBlock());
+    branch->addBlock();
+    jit::Value* values = graph_.insert(
+        c10::aten::reshape, {crossing.from, graph_.insert(c10::aten::size, {crossing.to})});
+    writes_.insert(graph_.insert(c10::aten::copy_, {crossing.to, values})->node());
+    forEachNode(branch->blocks()[0], [&](jit::Node* node) { node->copyMetadata(write); });
+    branch->copyMetadata(write);
   }
 
   /// `value` as it is after the writes so far.
@@ -179,26 +220,53 @@ class Functionalizer {
   std::unordered_set<jit::Node*> writes_;
   std::unordered_set<jit::Value*> written_;
   std::unordered_map<jit::Value*, jit::Value*> current_;
+  /// For the nodes that a write crosses: whether they give a view, or null if that is not known.
+  std::unordered_map<jit::Node*, jit::Value*> whenView_;
 };
 
 }  // namespace
 
+bool replaceInPlaceReshapes(const Analysis& analysis, OperatorTable& operators) {
+  const SymbolMap::Guard guard(analysis.map);
+  jit::Graph& graph = *analysis.program.graph;
+  const auto reshapes = [&](jit::Node* node) {
+    return operators.find(node).form == Form::ReshapesInPlace;
+  };
+  if (std::ranges::none_of(allNodes(graph.block()), reshapes)) return false;
+  std::vector<jit::Node*> writes = findWrites(graph, operators);
+  std::erase_if(writes, std::not_fn(reshapes));
+  const Views views(analysis, operators);
+  for (jit::Node* write : writes) {
+    if (jit::Node* reader = views.otherReaderOf(write)) refuseOtherName(write, reader);
+    const jit::Node* maker = write->input(0)->node();
+    if (maker->owningBlock() != write->owningBlock() || maker->kind() == prim::Constant ||
+        operators.find(write).schema->name().find("size") != std::string::npos) {
+      refuseExport(write, "it changes a tensor's shape in place; assign a reshaped tensor instead");
+    }
+  }
+  for (jit::Node* write : writes) {
+    {
+      const InsertBefore here(write);
+      jit::Node* view = insertTwin(write, operators.find(write));
+      write->input(0)->replaceAllUsesAfterNodeWith(write, view->output());
+    }
+    write->destroy();
+  }
+  return true;
+}
+
 Functionalized functionalize(const Analysis& analysis, OperatorTable& operators) {
   const SymbolMap::Guard guard(analysis.map);
-  std::vector<jit::Node*> writes;
-  forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
-    const Operator& op = operators.find(node);
-    // A custom operator that writes has a lowering of its own, or none at all.
-    if (op.operands != aten::Operands::Tensors || op.writes.empty() || !node->kind().is_aten())
-      return;
-    writes.push_back(node);
-    for (size_t i = 0; i < std::min(node->outputs().size(), op.writes.size()); ++i) {
-      node->output(i)->replaceAllUsesWith(node->input(op.writes[i]));
-    }
-  });
+  jit::Graph& graph = *analysis.program.graph;
+  std::vector<jit::Node*> writes = findWrites(graph, operators);
   if (writes.empty()) return {};
   Functionalizer functionalizer(analysis, operators, std::move(writes));
-  functionalizer.walk(analysis.program.graph->block());
+  functionalizer.walk(graph.block());
+  // What replaces a written tensor has its elements, but perhaps not its strides.
+  for (jit::Node* node : allNodes(graph.block())) {
+    const InsertBefore here(node);
+    if (jit::Value* reshaped = viewAsReshape(node)) node->output()->replaceAllUsesWith(reshaped);
+  }
   return std::move(functionalizer.result);
 }
 

@@ -17,6 +17,15 @@ jit::Value* insertContainer(jit::Graph& graph, const c10::TypePtr& type,
   return graph.insertNode(graph.create(kind, parts))->output()->setType(type);
 }
 
+jit::Value* viewAsReshape(jit::Node* node) {
+  jit::Graph& graph = *node->owningGraph();
+  if (node->kind() == c10::aten::view_as)
+    return graph.insert(c10::aten::reshape_as, {node->input(0), node->input(1)});
+  if (node->kind() != c10::aten::view || node->input(1)->type()->kind() != c10::TypeKind::ListType)
+    return nullptr;
+  return graph.insert(c10::aten::reshape, {node->input(0), node->input(1)});
+}
+
 void refuseExport(const jit::Node* node, const std::string& reason) {
   throw ModelError("cannot export " + siteOf(node).str() + ": " + reason);
 }

@@ -13,6 +13,10 @@ jit::Value* insertTensor(jit::Graph& graph, const at::Tensor& tensor);
 jit::Value* insertContainer(jit::Graph& graph, const c10::TypePtr& type,
                             at::ArrayRef<jit::Value*> parts);
 
+/// Inserts the `reshape` that gives the elements of a `view` whatever the strides of its operand
+/// are. Null for any other node.
+jit::Value* viewAsReshape(jit::Node* node);
+
 /// Throws `ModelError` with the node's source line.
 [[noreturn]] void refuseExport(const jit::Node* node, const std::string& reason);
 

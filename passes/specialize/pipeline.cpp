@@ -3,9 +3,22 @@
 #include "passes/liveness.h"
 #include "passes/specialize/branches.h"
 #include "passes/specialize/fold.h"
+#include "passes/specialize/nodes.h"
 #include "passes/specialize/peeling.h"
 
 namespace shapeprop {
+namespace {
+
+/// The node that was made last, which shows where a pass has just been at work.
+const jit::Node* newestNode(jit::Graph& graph) {
+  return std::ranges::max(allNodes(graph.block()), {}, [](const jit::Node* node) {
+    return node->outputs().empty() || node->kind() == prim::Constant
+               ? 0
+               : node->outputs().back()->unique();
+  });
+}
+
+}  // namespace
 
 const Analysis& Pipeline::analysis() {
   if (!analysis_) {
@@ -21,7 +34,8 @@ Analysis Pipeline::take() {
 }
 
 void Pipeline::fold() {
-  for (int round = 0; round < kMaxRounds; ++round) {
+  // This ends, since a loop is only ever replaced by loops that are less deeply nested.
+  while (true) {
     Builder builder(analysis(), request_.forExport);
     const Folded folded = shapeprop::fold(analysis(), builder, operators, request_.forExport);
     std::ranges::copy(folded.removedBranches, std::back_inserter(removedBranches));
@@ -38,18 +52,36 @@ bool Pipeline::foldIf(bool changed) {
   return true;
 }
 
+void Pipeline::settle(const std::function<bool()>& pass) {
+  constexpr int kMaxRounds = 64;
+  for (int round = 0; pass(); ++round) {
+    if (round == kMaxRounds) {
+      refuseExport(newestNode(*program_.graph),
+                   std::format("its rewriting has not ended after {} rounds; write it with other "
+                               "operators",
+                               kMaxRounds));
+    }
+    foldIf(true);
+  }
+}
+
 void Pipeline::sharpenBranches() {
-  constexpr int kMaxSteps = 512;
+  constexpr int kMaxSteps = 2048;
   constexpr size_t kMaxGrowth = 4;
   constexpr size_t kSpareNodes = 4000;
   foldIf(yieldChangedContainers(*program_.graph));
   const auto size = [&] { return allNodes(program_.graph->block()).size(); };
   // Each step may double a part of the graph.
   const size_t limit = kMaxGrowth * size() + kSpareNodes;
-  for (int step = 0; step < kMaxSteps && size() < limit; ++step) {
-    if (!foldIf(peelTripsFromNone(analysis()) || joinRanksLater(analysis()) ||
-                branchOnFlags(analysis(), operators) || branchOnSqueezes(analysis(), operators)))
-      break;
+  for (int step = 0;
+       foldIf(peelTripsFromNone(analysis()) || joinRanksLater(analysis()) ||
+              branchOnFlags(analysis(), operators) || branchOnSqueezes(analysis(), operators));
+       ++step) {
+    if (step == kMaxSteps || size() > limit) {
+      refuseExport(newestNode(*program_.graph),
+                   "it depends on too many branches whose sides give different ranks, flags or "
+                   "None; decide some of them in the input spec, or make the sides agree");
+    }
   }
 }
 

@@ -8,9 +8,6 @@ namespace shapeprop {
 /// Alternates analysis and rewriting, since each lets the other go further.
 class Pipeline {
  public:
-  /// Each round unrolls one level of loops, or expands one level of templates.
-  static constexpr int kMaxRounds = 32;
-
   Pipeline(Program program, Request request)
       : program_(std::move(program)), request_(std::move(request)) {}
 
@@ -24,7 +21,10 @@ class Pipeline {
   void fold();
   /// Takes the word of a pass on whether it changed the graph, and folds if so. Returns that word.
   bool foldIf(bool changed);
-  /// Applies the rewrites of branches.h.
+  /// Repeats `pass`, which tells whether it changed the graph, until it does not. Throws
+  /// `ModelError` if that takes more rounds than templates are ever nested.
+  void settle(const std::function<bool()>& pass);
+  /// Applies the rewrites of branches.h. Throws `ModelError` if they would grow the graph too much.
   void sharpenBranches();
 
   OperatorTable operators;

@@ -2,6 +2,7 @@
 
 #include "csrc/shape/kernels/reshape.h"
 #include "passes/specialize/decompose.h"
+#include "passes/specialize/layouts.h"
 #include "passes/specialize/templates.h"
 
 namespace shapeprop {
@@ -37,12 +38,16 @@ bool isWrittenLater(const Rewrite& rewrite, OperatorTable& operators) {
   const ObjectId storage = heap.aliasClass(rewrite.call[0].id());
   const auto isSame = [&](ObjectId id) { return heap.aliasClass(id) == storage; };
   if (std::ranges::none_of(heap.contentWrites(), isSame)) return false;
+  // In a loop, a write that stands before the view may get it from the trip before.
+  jit::Node* start = rewrite.node;
+  for (jit::Node* outer = start; outer != nullptr; outer = outer->owningBlock()->owningNode()) {
+    if (outer->kind() == prim::Loop) start = outer->blocks()[0]->param_node();
+  }
   return std::ranges::any_of(allNodes(rewrite.graph().block()), [&](jit::Node* node) {
     const auto writesIt = [&](size_t i) {
       return isSame(rewrite.findings.of(node->input(i)).id());
     };
-    return node->isAfter(rewrite.node) &&
-           std::ranges::any_of(operators.find(node).writes, writesIt);
+    return node->isAfter(start) && std::ranges::any_of(operators.find(node).writes, writesIt);
   });
 }
 
@@ -77,6 +82,17 @@ Values stride(const Rewrite& rewrite) {
   return {rewrite.graph().insert(c10::aten::__getitem__, {list, rewrite.node->input(1)})};
 }
 
+Values contiguity(const Rewrite& rewrite) {
+  const Fact format = rewrite.call.size() > 1 ? rewrite.call[1] : Fact::none();
+  const Cond empty = eq(product(rewrite.call.dims(0)), 0);
+  const Cond holds = isContiguous(rewrite.node->input(0), format, rewrite.findings) || empty;
+  // In the other formats, the strides of an empty tensor count too.
+  const bool exact = format.isNone() || format == Fact(Expr(0)) || empty.isFalse();
+  jit::Value* value = exact ? rewrite.builder.build(holds, c10::BoolType::get()) : nullptr;
+  if (value == nullptr) rewrite.refuse(kUnknownLayout);
+  return {value};
+}
+
 }  // namespace
 
 bool decomposeStrided(const Analysis& analysis, OperatorTable& operators) {
@@ -85,6 +101,7 @@ bool decomposeStrided(const Analysis& analysis, OperatorTable& operators) {
     try {
       if (name == "aten::as_strided") return asStrided(rewrite, operators);
       if (name == "aten::stride") return stride(rewrite);
+      if (name == "aten::is_contiguous") return contiguity(rewrite);
       if (name != "aten::storage_offset") return {};
       const std::optional<Expr> offset = rewrite.call.tensor(0).layout.offset;
       if (jit::Value* value =

@@ -76,6 +76,14 @@ def unfold(x: Tensor, dimension: int, size: int, step: int):
 def chunk(x: Tensor, count: int, dim: int):
     return x.split((x.size(dim) + count - 1) // count, dim)
 
+def chunk_of_any_length(x: Tensor, count: int, dim: int):
+    size = x.size(dim)
+    length = max((size + count - 1) // count, 1)
+    pieces: List[Tensor] = []
+    for i in range((size + length - 1) // length + count * (1 - min(size, 1))):
+        pieces.append(torch.slice(x, dim, i * length, (i + 1) * length))
+    return pieces
+
 def squeeze(x: Tensor, dims: List[int]):
     y = x
     for axis in range(x.dim() - 1, -1, -1):

@@ -1,6 +1,6 @@
 #include "passes/specialize/views.h"
 
-#include "csrc/shape/kernels/reshape.h"
+#include "passes/specialize/layouts.h"
 #include "passes/specialize/templates.h"
 
 namespace shapeprop {
@@ -16,25 +16,31 @@ bool mayHoldTensors(const c10::Type& type) {
                              [](auto& part) { return mayHoldTensors(*part); });
 }
 
-/// Gives a view if the layout allows, and else a copy.
-bool viewsOrCopies(c10::Symbol kind) {
-  return kind == op::reshape || kind == op::reshape_as || kind == op::flatten ||
-         kind == op::ravel || kind == op::contiguous;
-}
-
-bool keepsOrder(c10::Symbol kind) {
-  return viewsOrCopies(kind) || kind == op::view || kind == op::view_as || kind == op::unflatten ||
-         kind == op::squeeze || kind == op::unsqueeze || kind == op::detach || kind == op::alias;
-}
-
-bool isNeverContiguous(const TensorFact& tensor) {
-  const auto strides = stridesOf(tensor);
-  if (!strides) return false;
-  const Dims dense = defaultStrides(tensor.dims());
-  for (size_t axis = 0; axis < dense.size(); ++axis) {
-    if ((gt(tensor.dims()[axis], 1) && ne((*strides)[axis], dense[axis])).isTrue()) return true;
+/// Whether an operator that may return an alias of its operand certainly does not here.
+bool makesCopy(jit::Node* node, const Operator& found, const Findings& findings) {
+  if (node->kind() == op::einsum) {
+    const Fact& operands = findings.at(node, 1);
+    return operands.hasItems() && operands.items().size() > 1;
   }
-  return false;
+  if (node->kind() != op::to && node->kind() != op::type_as) return false;
+  const auto copy = found.schema->argumentIndexWithName("copy");
+  if (copy && findings.of(node->input(*copy)) == Fact::boolean(true)) return true;
+  const auto dtypeOf = [&](jit::Value* value) {
+    return findings.of(value).isTensor() ? findings.of(value).tensor().dtype : DType::Unknown;
+  };
+  const DType from = dtypeOf(node->input(0));
+  const DType to = dtypeOf(node->output());
+  return from != DType::Unknown && to != DType::Unknown && from != to;
+}
+
+/// Whether the result may be the operand itself, and not just a view of it.
+bool mayReturnOperand(jit::Node* node, const Findings& findings) {
+  if (node->kind() == op::contiguous) return !givesView(node, findings).isFalse();
+  if (node->kind() != op::flatten) return false;
+  const Fact& from = findings.of(node->input(0));
+  const Fact& to = findings.of(node->output());
+  return !from.isTensor() || !to.isTensor() || !from.tensor().shape || !to.tensor().shape ||
+         from.tensor().rank() == to.tensor().rank();
 }
 
 bool isInside(jit::Node* node, jit::Node* outer) {
@@ -94,12 +100,17 @@ Views::Views(const Analysis& analysis, OperatorTable& operators) : findings_(ana
       }
     }
   });
+  for (bool grew = !overlapping_.empty(); std::exchange(grew, false);) {
+    for (const auto& [from, to] : flows_)
+      grew |= mayOverlap(from) && overlapping_.insert(to).second;
+  }
 }
 
-void Views::link(jit::Value* a, jit::Value* b, jit::Node* madeBy, bool throughCopy) {
-  if (!mayHoldTensors(*a->type()) || !mayHoldTensors(*b->type())) return;
-  links_.emplace(rootOf(a), Link{rootOf(b), madeBy, throughCopy});
-  links_.emplace(rootOf(b), Link{rootOf(a), madeBy, throughCopy});
+void Views::link(jit::Value* from, jit::Value* to, jit::Node* madeBy) {
+  if (!mayHoldTensors(*from->type()) || !mayHoldTensors(*to->type())) return;
+  links_.emplace(rootOf(from), Link{rootOf(to), madeBy});
+  links_.emplace(rootOf(to), Link{rootOf(from), madeBy});
+  if (!viewsOnlyDense(madeBy->kind())) flows_.emplace_back(from, to);
 }
 
 void Views::classify(jit::Node* node, OperatorTable& operators) {
@@ -107,6 +118,7 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
   const Operator& found = operators.find(node);
   jit::Value* first = node->input(0);
   if (separatePieces_.contains(first)) return;
+  if (mayRepeatElements(node, findings_)) overlapping_.insert(node->output());
   if (node->kind() == prim::ListUnpack && parentOf(first) != nullptr) {
     for (jit::Value* output : node->outputs()) views_.insert(output);
   } else if (found.operands == aten::Operands::Script) {
@@ -117,12 +129,11 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
         link(input, first, node);
     }
   } else if (viewsOrCopies(node->kind())) {
-    const Fact& operand = findings_.of(first);
-    if (operand.isTensor() && operand.tensor().layout.contiguous) {
+    const Cond isView = givesView(node, findings_);
+    if (isView.isTrue()) {
       views_.insert(node->output());
-    } else if (node->kind() != op::contiguous || !operand.isTensor() ||
-               !isNeverContiguous(operand.tensor())) {
-      link(first, node->output(), node, true);
+    } else if (!isView.isFalse()) {
+      link(first, node->output(), node);
     }
   } else if (found.writes.empty() && (found.newViews || keepsOrder(node->kind()))) {
     const auto isUnpack = [](const jit::Use& use) { return use.user->kind() == prim::ListUnpack; };
@@ -138,20 +149,17 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
     } else {
       views_.insert(node->output());
     }
-  } else if (found.writes.empty()) {
+  } else if (found.writes.empty() && !makesCopy(node, found, findings_)) {
     for (size_t i = 0; i < found.aliases.size(); ++i) {
-      for (const size_t position : found.aliases[i]) {
-        const Fact& from = findings_.of(node->input(position));
-        const Fact& to = findings_.of(node->output(i));
-        const bool converts =
-            from.isTensor() && to.isTensor() && from.tensor().dtype != DType::Unknown &&
-            to.tensor().dtype != DType::Unknown && from.tensor().dtype != to.tensor().dtype;
-        const bool isCast = node->kind() == op::to || node->kind() == op::type_as;
-        if (!(isCast && converts))
-          link(node->input(position), node->output(i), node, isCast || node->kind() == op::einsum);
-      }
+      for (const size_t position : found.aliases[i])
+        link(node->input(position), node->output(i), node);
     }
   }
+}
+
+bool Views::mayOverlap(jit::Value* value) const {
+  while (value != nullptr && !overlapping_.contains(value)) value = parentOf(value);
+  return value != nullptr;
 }
 
 jit::Value* Views::parentOf(jit::Value* value) const {
@@ -177,10 +185,6 @@ jit::Value* Views::replay(jit::Value* view, jit::Value* parent) {
   jit::Node* copy =
       graph.insertNode(graph.createClone(node, [](jit::Value* same) { return same; }));
   copy->replaceInput(0, parent);
-  // What replaces a written tensor has its elements, but perhaps not its strides.
-  if (node->kind() == op::view && node->input(1)->type()->kind() == c10::TypeKind::ListType) {
-    return graph.insert(op::reshape, {parent, node->input(1)});
-  }
   return copy->output(view->offset());
 }
 
@@ -219,38 +223,73 @@ jit::Node* Views::readerAfter(jit::Value* value, jit::Node* write) const {
   return nullptr;
 }
 
-std::optional<Views::Hazard> Views::findHazard(jit::Value* root, jit::Node* write) const {
-  std::optional<Hazard> found;
-  // Certain links first, so that a hazard is only called doubtful if every path to it is.
-  std::deque<std::pair<jit::Value*, bool>> pending{{root, false}};
-  std::unordered_set<jit::Value*> seen;
+void Views::cross(jit::Value* root, jit::Node* write, std::vector<Crossing>& crossings,
+                  std::vector<jit::Value*>& roots) const {
+  roots.push_back(root);
+  const auto [first, last] = links_.equal_range(root);
+  for (const auto& [from, link] : std::ranges::subrange(first, last)) {
+    jit::Node* node = link.madeBy;
+    if (!viewsOrCopies(node->kind()) || !write->isDominatedBy(node) ||
+        std::ranges::count(roots, link.other) > 0) {
+      continue;
+    }
+    crossings.push_back(link.other == node->output()
+                            ? Crossing{node, node->input(0), node->output()}
+                            : Crossing{node, node->output(), node->input(0)});
+    const size_t count = crossings.size();
+    cross(link.other, write, crossings, roots);
+    if (crossings.size() == count && readerAfter(link.other, write) == nullptr)
+      crossings.pop_back();
+  }
+}
+
+Views::Reach Views::reachOf(jit::Value* root, jit::Node* write) const {
+  Reach reach;
+  std::vector<jit::Value*> pending;
+  cross(root, write, reach.crossings, pending);
+  const size_t followed = pending.size();
+  std::unordered_set<jit::Value*> seen(pending.begin(), pending.end());
   // A value that a loop carries, or that outlives a trip, also meets the links of earlier trips.
-  jit::Node* loop = loopAround(write, root);
-  while (!pending.empty() && !found) {
-    const auto [value, throughCopy] = pending.front();
-    pending.pop_front();
-    if (!seen.insert(value).second) continue;
+  jit::Node* loop = nullptr;
+  for (size_t i = 0; i < pending.size() && reach.hazard == nullptr; ++i) {
+    jit::Value* value = pending[i];
     jit::Node* owner = value->node()->owningBlock()->owningNode();
-    if (loop == nullptr && value->node()->kind() == prim::Param && owner != nullptr &&
-        isInside(write, owner)) {
-      loop = owner;
-    }
-    const bool madeBefore = value->node()->kind() == prim::Param || follows(write, value->node());
-    if (jit::Node* reader = value != root && madeBefore ? readerAfter(value, write) : nullptr) {
-      found = Hazard{reader, throughCopy};
-    }
+    const bool isParameter = value->node()->kind() == prim::Param;
+    const bool madeBefore = isParameter || follows(write, value->node());
+    jit::Node* around = madeBefore ? loopAround(write, value) : nullptr;
+    if (around == nullptr && isParameter && owner != nullptr && isInside(write, owner))
+      around = owner;
+    if (around != nullptr && (loop == nullptr || isInside(loop, around))) loop = around;
+    if (i >= followed && madeBefore) reach.hazard = readerAfter(value, write);
     const auto [first, last] = links_.equal_range(value);
     for (const auto& [from, link] : std::ranges::subrange(first, last)) {
-      if (!follows(write, link.madeBy) && (loop == nullptr || !isInside(link.madeBy, loop)))
-        continue;
-      if (link.throughCopy) {
-        pending.emplace_back(link.other, true);
-      } else {
-        pending.emplace_front(link.other, throughCopy);
-      }
+      const bool exists =
+          follows(write, link.madeBy) || (loop != nullptr && isInside(link.madeBy, loop));
+      if (exists && seen.insert(link.other).second) pending.push_back(link.other);
     }
   }
-  return found;
+  return reach;
+}
+
+jit::Node* Views::otherReaderOf(jit::Node* write) const {
+  std::vector<jit::Value*> names{write->input(0)};
+  const auto add = [&](jit::Node* node) {
+    if (!follows(write, node) || !mayReturnOperand(node, findings_)) return;
+    for (jit::Value* name : {node->input(0), node->output()}) {
+      if (std::ranges::count(names, name) == 0) names.push_back(name);
+    }
+  };
+  for (size_t i = 0; i < names.size(); ++i) {
+    jit::Value* name = names[i];
+    if (jit::Node* reader = reachOf(rootOf(name), write).hazard) return reader;
+    add(name->node());
+    for (const jit::Use& use : name->uses()) {
+      if (i > 0 && (follows(use.user, write) || loopAround(write, name) != nullptr))
+        return use.user;
+      add(use.user);
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace shapeprop

@@ -15,34 +15,47 @@ class Views {
   jit::Value* rootOf(jit::Value* value) const;
   /// Whether the node does nothing but make such views.
   bool makesViews(jit::Node* node) const;
-  /// Counts a new node's result as a view of its first operand.
-  void addView(jit::Node* node) { views_.insert(node->output()); }
 
   /// Inserts the view again, as a view of `parent`.
   static jit::Value* replay(jit::Value* view, jit::Value* parent);
   /// Inserts code for what `parent` becomes when `view` of it is overwritten with `values`.
   static jit::Value* writeBack(jit::Value* view, jit::Value* parent, jit::Value* values);
 
-  struct Hazard {
-    /// The node that reads the possible alias after the write.
-    jit::Node* reader;
-    /// The alias only arises when `contiguous` or `reshape` happens not to copy.
-    bool throughCopy;
+  /// A node that gives a view at some sizes and a copy at others, and the way that a write takes
+  /// through it where it gives a view.
+  struct Crossing {
+    jit::Node* node;
+    jit::Value* from;
+    jit::Value* to;
   };
 
-  /// A read after `write` that may see what it writes to `root`, other than through a view.
-  std::optional<Hazard> findHazard(jit::Value* root, jit::Node* write) const;
+  /// Where a write may be seen later, other than through a certain view.
+  struct Reach {
+    /// Each comes after the one that leads to it.
+    std::vector<Crossing> crossings;
+    /// A reader under a name that cannot be followed, or null.
+    jit::Node* hazard = nullptr;
+  };
+
+  Reach reachOf(jit::Value* root, jit::Node* write) const;
+  /// A node that may read the very tensor that `write` reshapes under another name, or null.
+  jit::Node* otherReaderOf(jit::Node* write) const;
+
+  /// Whether two elements of the tensor may be one in memory.
+  bool mayOverlap(jit::Value* value) const;
 
  private:
   struct Link {
     jit::Value* other;
     jit::Node* madeBy;
-    bool throughCopy;
   };
 
   void classify(jit::Node* node, OperatorTable& operators);
-  void link(jit::Value* a, jit::Value* b, jit::Node* madeBy, bool throughCopy = false);
+  void link(jit::Value* from, jit::Value* to, jit::Node* madeBy);
   jit::Node* readerAfter(jit::Value* value, jit::Node* write) const;
+  /// Adds the crossings beyond `root` that lead to a reader, and all the roots that they may reach.
+  void cross(jit::Value* root, jit::Node* write, std::vector<Crossing>& crossings,
+             std::vector<jit::Value*>& roots) const;
 
   const Findings& findings_;
   /// Each is a view of whatever is now the first operand of its node.
@@ -51,6 +64,9 @@ class Views {
   std::unordered_set<jit::Value*> separatePieces_;
   /// Between roots, and the containers that hold them.
   std::unordered_multimap<jit::Value*, Link> links_;
+  /// The same links, from each value to the one that may then be it, view it or hold it.
+  std::vector<std::pair<jit::Value*, jit::Value*>> flows_;
+  std::unordered_set<jit::Value*> overlapping_;
 };
 
 }  // namespace shapeprop
