@@ -21,7 +21,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns 0 when done, 1 if the model cannot do what was asked, and 2 for bad usage."""
+    """Returns the exit status, as docs/cli.md lists them."""
     try:
         status = _run(argv)
         sys.stdout.flush()

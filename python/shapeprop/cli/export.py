@@ -2,19 +2,23 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from shapeprop.cli import options
 from shapeprop.cli.export_summary import describe
 from shapeprop.cli.generalize import add_traced_at, generalized
+from shapeprop.cli.staging import failed_name, publish, staged
 from shapeprop.cli.terminal import section
 from shapeprop.errors import ModelError, UsageError
-from shapeprop.exporting import export_specs
+from shapeprop.exporting import Summary, export_specs
+from shapeprop.files import StrPath, check_onnx_target
 from shapeprop.jobs import program_of
 from shapeprop.loading import load
 from shapeprop.signatures import specs_or_signature
-from shapeprop.verification import read_example, verify
+from shapeprop.verification import Run, Verification, read_example, verify, write_example
 
 _OPSETS = range(9, 21)
+_INCONCLUSIVE = 3
 
 
 def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
@@ -74,7 +78,7 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
         "--verify", action="store_true", help="compare both models at several valid sizes"
     )
     group.add_argument(
-        "--example", metavar="NPZ", help="input values to verify with, by input name"
+        "--example", metavar="FILE", help="input values to verify with, as .npz or .npy"
     )
     group.add_argument(
         "--rtol",
@@ -84,7 +88,7 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
     group.add_argument(
         "--atol",
         type=_tolerance,
-        help="absolute tolerance (default: rtol times the output's largest magnitude)",
+        help="absolute tolerance (default: rtol times the output's small elements)",
     )
     return parser
 
@@ -104,17 +108,42 @@ def run(args: argparse.Namespace) -> int:
     model = load(args.model)
     if Path(args.target).exists() and Path(args.target).samefile(args.model):
         raise UsageError(f"{args.target} is the model itself; name another file to write")
-    example = read_example(args.example) if args.example else None
+    check_onnx_target(args.target)
+    example = None if args.example is None else read_example(args.example)
     if args.generalize:
         model = generalized(args.model, args).model
+    if not (args.verify or example):
+        describe(args.target, _export(model, args.target, args))
+        return 0
+    with staged(args.target) as file:
+        summary = _export(model, file, args)
+        checked = verify(
+            model,
+            file,
+            summary,
+            method=args.method,
+            example=example,
+            rtol=args.rtol,
+            atol=args.atol,
+        )
+        written = str(failed_name(args.target, ".onnx")) if checked.failure else args.target
+        publish(file, written)
+    describe(written, summary)
+    _report(checked)
+    if checked.failure:
+        raise ModelError(_explained(checked.failure, written, args.target))
+    return 0 if checked.status == "passed" else _INCONCLUSIVE
+
+
+def _export(model: Any, target: StrPath, args: argparse.Namespace) -> Summary:
     # Only the file, not the loaded model, remembers the inputs of a trace.
     specs = args.inputs or specs_or_signature(
         program_of(model, args.method), args.model, (), args.method
     )
-    summary = export_specs(
+    return export_specs(
         model,
         specs,
-        args.target,
+        target,
         method=args.method,
         simplify=args.simplify,
         lift_state=args.lift_state,
@@ -126,25 +155,28 @@ def run(args: argparse.Namespace) -> int:
         output_names=_names(args.output_names),
         **options.domain_of(args),
     )
-    describe(args.target, summary)
-    if not (args.verify or example):
-        return 0
-    checked = verify(
-        model,
-        args.target,
-        summary,
-        method=args.method,
-        example=example,
-        rtol=args.rtol,
-        atol=args.atol,
-    )
-    section(
-        f"Verification {checked.status}",
+
+
+def _report(checked: Verification) -> None:
+    rows = (
         (
-            (" ".join(f"{name}={size}" for name, size in run.sizes.items()), run.status, run.detail)
-            for run in checked.runs
-        ),
+            " ".join(f"{name}={size}" for name, size in run.sizes.items()),
+            run.status,
+            run.values,
+            run.detail,
+        )
+        for run in checked.runs
     )
-    if checked.status == "failed":
-        raise ModelError(f"{args.target} does not match the model")
-    return 0
+    section(f"Verification {checked.status}", rows)
+    section("Left unchecked", ((gap,) for gap in checked.gaps))
+
+
+def _explained(failure: Run, written: str, target: str) -> str:
+    """Also saves the inputs."""
+    lines = [f"the export does not match the model, so it is in {written} and not in {target}"]
+    if failure.origin:
+        lines.append(f"The first value that differs is {failure.origin}.")
+    if failure.inputs:
+        write_example(saved := failed_name(target, ".npz"), failure.inputs)
+        lines.append(f"The inputs are in {saved}, which --example takes.")
+    return "\n".join(lines)

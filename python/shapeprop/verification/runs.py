@@ -1,160 +1,39 @@
-"""Runs a model and its export side by side, at several valid sizes."""
+"""Decides which runs to make, and what they add up to."""
 
-import copy
 import os
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import torch
 
-from shapeprop.errors import UsageError
 from shapeprop.exporting import Summary
 from shapeprop.files import StrPath
 from shapeprop.loading import load
 from shapeprop.modes import in_mode
 from shapeprop.verification.devices import on_cpu
+from shapeprop.verification.examples import fitted
 from shapeprop.verification.inputs import Arrays, Inputs, Sizes
-from shapeprop.verification.results import arrays_of, difference, places
+from shapeprop.verification.pair import Call, Coverage, Pair
+from shapeprop.verification.recipes import Recipe, Recipes
+from shapeprop.verification.reference import ModelFailsError, Reference
+from shapeprop.verification.results import Tolerance
+from shapeprop.verification.runtime import FileFailsError, Runtime
+from shapeprop.verification.sizes import SizePlanner
+from shapeprop.verification.values import EXTREME, Kind
+from shapeprop.verification.verdict import Run, Status, Verification
 
-Status = Literal["passed", "failed", "inconclusive"]
-
-#: How many calls in a row are made where there is state or a cache to feed back.
-_CALLS = 5
-_MISSING_KERNEL = re.compile("NOT_IMPLEMENTED|not a registered function/op|MLDataType for")
-
-
-@dataclass(frozen=True)
-class Run:
-    #: Those of its first call.
-    sizes: Sizes
-    status: Status
-    detail: str
-
-
-@dataclass(frozen=True)
-class Verification:
-    runs: list[Run]
-
-    @property
-    def status(self) -> Status:
-        """One failure fails it; otherwise one run that compared something passes it."""
-        found = {run.status for run in self.runs}
-        return "failed" if "failed" in found else "passed" if "passed" in found else "inconclusive"
-
-
-class _ModelFailsError(Exception):
-    pass
-
-
-class _MismatchError(Exception):
-    pass
-
-
-def _last_line(error: Exception) -> str:
-    return str(error).strip().rpartition("\n")[2][:300]
-
-
-@dataclass
-class _Pair:
-    model: Any
-    method: str
-    session: Any
-    summary: Summary
-    inputs: Inputs
-    rtol: float
-    atol: float | None
-
-    def run(self, first_sizes: Sizes) -> Run:
-        # A copy, since calls change a model that has state.
-        model = copy.deepcopy(self.model) if self.summary.state else self.model
-        sizes, state, caches = first_sizes, self.inputs.first_state, Arrays()
-        calls, compared = 0, False
-        while calls < _CALLS and (calls == 0 or state or caches):
-            arrays = self.inputs.make(sizes, calls) | caches
-            try:
-                wanted = self._call_model(model, arrays)
-                got = self._call_export(arrays | state)
-                self._compare(wanted, got, sizes | self.inputs.sizes_of(state))
-            except _ModelFailsError as error:
-                if calls:  # Such as a cache that has outgrown the model's table of positions.
-                    break
-                detail = f"the model fails on made-up values ({error}); give an example"
-                return Run(first_sizes, "inconclusive", detail)
-            except _MismatchError as error:
-                return Run(
-                    first_sizes, "failed", f"{f'on call {calls + 1}, ' * bool(calls)}{error}"
-                )
-            results = [array for arrays in wanted.values() for array in arrays]
-            compared |= any(np.isfinite(array).any() for array in results)
-            state = {piece.input: got[piece.output] for piece in self.summary.state}
-            caches, sizes = self.inputs.caches_in(results, sizes)
-            calls += 1
-        if not compared:
-            detail = "the outputs are empty or not finite; give an example"
-            return Run(first_sizes, "inconclusive", detail)
-        streak = f" over {calls} calls in a row" if calls > 1 else ""
-        return Run(first_sizes, "passed", f"values and shapes match{streak}")
-
-    def _call_model(self, model: Any, arrays: Arrays) -> dict[str, list[np.ndarray]]:
-        if self.summary.frozen and not self.summary.state:
-            model = copy.deepcopy(model)
-        function = getattr(model, self.method) if isinstance(model, torch.nn.Module) else model
-        positional, named = self.inputs.arguments(arrays)
-        try:
-            # Autograd stays on, since export follows the path of a plain call.
-            with torch.jit.optimized_execution(False):
-                parts = dict(places(function(*positional, **named)))
-        except (RuntimeError, IndexError, TypeError, torch.jit.Error) as error:
-            raise _ModelFailsError(_last_line(error)) from error
-        names = zip(self.summary.output_names, self.summary.sources, strict=True)
-        of_state = {piece.output for piece in self.summary.state}
-        return {
-            name: arrays_of(parts.get(source)) for name, source in names if name not in of_state
-        }
-
-    def _call_export(self, arrays: Arrays) -> dict[str, Any]:
-        feed = {entry.name: arrays[entry.name] for entry in self.session.get_inputs()}
-        try:
-            results = self.session.run(None, feed)
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise _MismatchError(f"ONNX Runtime fails: {_last_line(error)}") from error
-        if len(results) != len(self.summary.output_names):
-            count = len(self.summary.output_names)
-            raise _MismatchError(f"{len(results)} outputs, but the model gives {count}")
-        return dict(zip(self.summary.output_names, results, strict=True))
-
-    def _compare(
-        self, wanted: dict[str, list[np.ndarray]], got: dict[str, Any], sizes: Sizes
-    ) -> None:
-        for (name, result), declared in zip(got.items(), self.session.get_outputs(), strict=True):
-            if isinstance(result, np.ndarray):
-                dims = declared.shape or []
-                claims = [
-                    self.summary.analysis.evaluate(dim, **sizes) if dim else None for dim in dims
-                ]
-                if any(
-                    claim not in (None, size)
-                    for claim, size in zip(claims, result.shape, strict=False)
-                ):
-                    raise _MismatchError(
-                        f"'{name}' is declared as {dims}, but is {list(result.shape)}"
-                    )
-            if name not in wanted:
-                continue
-            # A list of numbers may be exported as one vector.
-            is_vector = isinstance(result, np.ndarray) and result.ndim == 1
-            of_numbers = is_vector and all(want.ndim == 0 for want in wanted[name])
-            arrays = arrays_of(list(result) if of_numbers else result)
-            if len(arrays) != len(wanted[name]):
-                raise _MismatchError(
-                    f"'{name}' has {len(arrays)} tensors, but the model gives {len(wanted[name])}"
-                )
-            for want, array in zip(wanted[name], arrays, strict=True):
-                if problem := difference(want, array, self.rtol, self.atol):
-                    raise _MismatchError(f"'{name}' {problem}")
+#: The sizes to aim for, as (a first dim, any other), with each kind of values.
+_RUNS: tuple[tuple[int, int, Kind], ...] = (
+    (2, 37, "normal"),
+    (1, 64, "positive"),
+    (3, 18, "large"),
+    (1, 45, "small"),
+    (2, 22, "offset"),
+    (1, 33, "flat"),
+)
+#: Small, and unlike the sizes of most weights.
+_PROBING = (2, 10)
 
 
 def _default_rtol(summary: Summary) -> float:
@@ -164,39 +43,117 @@ def _default_rtol(summary: Summary) -> float:
     return 0.02 if any(value.dtype == torch.float16 for value in ends) else 1e-3
 
 
+def _plan(planner: SizePlanner, runtime: Runtime, quantized: bool) -> list[tuple[Sizes, Kind]]:
+    plan: list[tuple[Sizes, Kind]] = []
+    for leading, other, kind in _RUNS:
+        if (sizes := planner.around(leading, other)) is not None:
+            # Quantization is calibrated for ordinary values, and ruins all others.
+            plan.append((sizes, "normal" if quantized and kind in EXTREME else kind))
+    usual = [sizes for sizes, _ in plan]
+    least = [] if planner.least is None or planner.least in usual else [planner.least]
+    further = planner.further(usual + least, runtime.dims)
+    return plan + [(sizes, "normal") for sizes in least + further]
+
+
+def _is_blank(calls: list[Call]) -> bool:
+    """Whether the results have elements, but no finite one."""
+    arrays = [array for arrays in calls[0].wanted.values() for array in arrays if array.size]
+    return bool(arrays) and not any(np.isfinite(array).any() for array in arrays)
+
+
+def _run(
+    pair: Pair, attempts: Iterator[tuple[Recipe, Kind]], sizes: Sizes, seed: int, label: str = ""
+) -> Run:
+    """With the first of the attempts for which the model has a result."""
+    made, reason = [], ""
+    for recipe, kind in attempts:
+        try:
+            calls = pair.call_model(recipe, sizes, kind, seed)
+        except ModelFailsError as error:
+            reason = reason or str(error)
+            continue
+        made.append((calls, kind))
+        if not _is_blank(calls):
+            break
+    if made:
+        calls, kind = made[-1]
+        return pair.judge(calls, kind, label or kind)
+    if label:
+        return Run(sizes, "inconclusive", f"the model fails on the example ({reason})", label)
+    return Run(
+        sizes, "inconclusive", f"the model fails on made-up values ({reason}); give an example"
+    )
+
+
+def _gaps(coverage: Coverage, tried: list[Sizes]) -> Iterator[str]:
+    for name in sorted(coverage.noisy - coverage.outputs):
+        cause = "is random" if name in coverage.random else "is lost in rounding noise"
+        yield f"the values of '{name}' were not compared, since it {cause}"
+    for symbol in tried[0] if coverage.outputs else ():
+        compared = coverage.sizes[symbol]
+        if len(compared) < 2 <= len({sizes[symbol] for sizes in tried}):
+            yield f"{symbol} was only compared at {min(compared)}"
+
+
+def _runs(
+    pair: Pair, planner: SizePlanner, plan: list[tuple[Sizes, Kind]], example: Mapping[str, Any]
+) -> Iterator[Run]:
+    inputs = pair.inputs
+
+    def probe(arrays: Arrays) -> list[tuple[int, ...]] | None:
+        if (results := pair.reference.replay([arrays])) is None:
+            return None
+        return [array.shape for each in results[0].values() for array in each]
+
+    given, own_sizes = fitted(example, inputs) if example else ({}, {})
+    sizes = planner.around(*_PROBING) or own_sizes
+    recipes = Recipes(inputs, given, probe, sizes, planner.values)
+    if given:
+        yield _run(pair, iter([(recipes.exactly(given), "normal")]), own_sizes, 0, "example")
+    for seed, (sizes, kind) in enumerate(plan):
+        run = _run(pair, recipes.to_try(kind), sizes, seed)
+        # At the far ends, a model need not run and there may be nothing to compare.
+        if run.status != "inconclusive" or seed < len(_RUNS):
+            yield run
+
+
 def verify(
     model: Any,
     exported: StrPath | bytes,
     summary: Summary,
     *,
     method: str = "forward",
-    example: Mapping[str, np.ndarray] | None = None,
+    example: Mapping[str, Any] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
 ) -> Verification:
-    """Compare a TorchScript model with its export, in ONNX Runtime.
+    """Compare a model with its export, in ONNX Runtime, up to the first run that fails.
 
     The model runs on the CPU, in the mode in which it was exported.
 
     `rtol` is by default 0.001; 0.02 for float16; 0.05 for a quantized model, and 0.1 for one in
-    float. `atol` is by default `rtol` times the largest magnitude in the output.
+    float. `atol` is by default `rtol` times the magnitude of the output's small elements.
     """
-    try:
-        import onnxruntime
-    except ImportError as error:
-        raise UsageError("verifying needs the package onnxruntime") from error
     model = on_cpu(load(model) if isinstance(model, str | os.PathLike) else model)
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
     try:
-        session = onnxruntime.InferenceSession(exported, options, ["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors share no narrower base.
-        status: Status = "inconclusive" if _MISSING_KERNEL.search(str(error)) else "failed"
-        return Verification([Run({}, status, f"ONNX Runtime cannot load it: {_last_line(error)}")])
-    if any("bfloat16" in port.type for port in session.get_inputs() + session.get_outputs()):
+        runtime = Runtime(exported, model)
+    except FileFailsError as error:
+        status: Status = "inconclusive" if error.lacks_kernel else "failed"
+        return Verification([Run({}, status, str(error))])
+    if runtime.has_bfloat16:
         return Verification([Run({}, "inconclusive", "ONNX Runtime cannot pass bfloat16 to NumPy")])
-    inputs = Inputs(summary, example or {})
-    rtol = _default_rtol(summary) if rtol is None else rtol
-    pair = _Pair(model, method, session, summary, inputs, rtol, atol)
+    inputs = Inputs(summary)
+    planner = SizePlanner(inputs)
+    if not (plan := _plan(planner, runtime, summary.quantized)) and not example:
+        return Verification([Run({}, "inconclusive", "no valid sizes were found; give an example")])
+    tolerance = Tolerance(_default_rtol(summary) if rtol is None else rtol, atol, summary.quantized)
+    reference = Reference(model, method, summary, inputs)
+    pair = Pair(reference, runtime, summary, inputs, tolerance, planner.values)
+    runs: list[Run] = []
     with in_mode(model, summary.training):
-        return Verification([pair.run(sizes) for sizes in inputs.size_settings()])
+        for run in _runs(pair, planner, plan, example or {}):
+            runs.append(run)
+            if run.status == "failed":
+                return Verification(runs)
+    valid = [sizes for sizes, _ in plan if summary.analysis.accepts(**sizes) is not False]
+    return Verification(runs, list(_gaps(pair.coverage, [runs[0].sizes, *valid])))

@@ -32,10 +32,12 @@ def exported(model, *specs, opset=18, exact=True, method="forward", rtol=1e-4, *
     proto = onnx.load_from_string(file.getvalue())
     onnx.checker.check_model(proto, full_check=True)
     checked = shapeprop.verify(model, file.getvalue(), summary, method=method, rtol=rtol)
-    assert checked.status == "passed", checked.runs
+    assert checked.status == "passed", (checked.failure, checked.gaps)
     assert not [run for run in checked.runs if "model fails" in run.detail]
-    for run in checked.runs:
-        inexact = claims.check(proto, run.sizes)
+    # Each check loads the file anew, so only the first sizes and the least are used.
+    tried = [run.sizes for run in checked.runs]
+    for sizes in [*tried[:3], min(tried, key=lambda sizes: sum(sizes.values()))]:
+        inexact = claims.check(proto, sizes)
         assert not (exact and inexact), {name: claims.shapes(proto)[name] for name in inexact}
     return proto
 

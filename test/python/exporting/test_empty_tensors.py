@@ -18,7 +18,10 @@ SELECTED = "def f(x):\n  y = x[x[:, 0] > 0]\n  return "
         "torch.stack([piece.sum(0) for piece in y.long().split(2)])",
     ],
 )
-def test_a_selection_of_nothing(result, opset):
+def test_a_selection_of_nothing(result, opset, request):
+    if "split" in result and opset < 13:
+        reason = "the stock exporter stacks the pieces, and the runtime refuses unequal ones"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     model = script(SELECTED + result)
     proto = exported(model, "f32[N,4]", opset=opset, exact=False)
     assert_matches(proto, model, -1 - torch.rand(3, 4))

@@ -32,7 +32,7 @@ import shapeprop
         "(x.long().sin(), (x > 0).exp(), x.long().exp2(), x.long().expm1())",
         "(x.long().floor(), x.int().ceil(), x.long().isnan(), x.long().isfinite())",
         "(torch.atan2(x.long(), x.long() + 9), x.long().logsumexp(1))",
-        "((x * 99).long() >> 2, (x * 99).int() >> x.abs().int())",
+        "((x * 99).long() >> 2, (x * 99).int() >> x.abs().int() % 8)",
         "(x.long().softmax(1, torch.float32), x.half().log_softmax(0, torch.float32))",
         "torch.logaddexp(x * 99, x.relu().log())",
         "((x / x.relu()).isneginf(), (1 / x.relu()).isposinf())",

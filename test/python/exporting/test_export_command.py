@@ -59,13 +59,13 @@ def test_verify_needs_an_example_where_made_up_values_fail(run):
 
 def test_verify_is_inconclusive_on_empty_outputs(run):
     status, text = run("out.onnx", "--method", "nothing", "--input", "f32[N]", "--verify")
-    assert (status, "Verification inconclusive" in text) == (0, True)
+    assert (status, "Verification inconclusive" in text) == (3, True)
 
 
-def test_verify_fails_on_other_values_unless_tolerated(run):
+def test_a_random_model_is_inconclusive_unless_its_noise_is_tolerated(run):
     noisy = ("out.onnx", "--method", "noisy", "--input", "f32[N]", "--verify")
     status, text = run(*noisy)
-    assert (status, "differs by up to" in text) == (1, True)
+    assert (status, "the model is random" in text) == (3, True)
     assert run(*noisy, "--atol", "1")[0] == 0
 
 

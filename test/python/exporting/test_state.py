@@ -51,7 +51,8 @@ def test_lifted_state_matches_over_five_calls(make):
     serialized, summary = export(model, lift_state=True)
     runs = shapeprop.verify(model, serialized, summary).runs
     assert len(runs) >= 3
-    assert {run.detail for run in runs} == {"values and shapes match over 5 calls in a row"}
+    assert {run.detail for run in runs[:3]} == {"values and shapes match over 5 calls in a row"}
+    assert "failed" not in {run.status for run in runs}
 
     # Neither the export nor the check has moved the model on from its first state.
     session = onnxruntime.InferenceSession(serialized)
