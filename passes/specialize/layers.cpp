@@ -1,3 +1,4 @@
+#include "passes/specialize/normalizations.h"
 #include "passes/specialize/substitutes.h"
 
 namespace shapeprop {
@@ -161,6 +162,7 @@ bool isUnbatched(const Call& call) { return call.tensor(0).rank() == 1; }
 }  // namespace
 
 Values substituteLayer(const Rewrite& rewrite) {
+  if (Values values = substituteNormalization(rewrite); !values.empty()) return values;
   static Substitutes table(
       kSource,
       {{"threshold cosine_similarity pairwise_distance bilinear embedding_renorm"},

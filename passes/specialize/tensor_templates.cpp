@@ -109,23 +109,6 @@ def layer_norm(x: Tensor, sizes: List[int], weight: Optional[Tensor], bias: Opti
     shift = torch.zeros(sizes, dtype=x.dtype) if bias is None else bias
     return torch.layer_norm(x, sizes, scale, shift, eps)
 
-def group_norm(x: Tensor, groups: int, weight: Optional[Tensor], bias: Optional[Tensor], eps: float, cudnn: bool):
-    width = x.size(1) // groups
-    for size in x.size()[2:]:
-        width = width * size
-    y = torch.layer_norm(x.reshape([x.size(0) * groups, width]), [width], None, None, eps).reshape(x.size())
-    if weight is not None:
-        y = y * along(weight, 1, x.dim())
-    if bias is not None:
-        y = y + along(bias, 1, x.dim())
-    return y
-
-def instance_norm(x: Tensor, weight: Optional[Tensor], bias: Optional[Tensor], mean: Optional[Tensor],
-                  variance: Optional[Tensor], use_input: bool, momentum: float, eps: float, cudnn: bool):
-    if use_input:
-        return group_norm(x, x.size(1), weight, bias, eps, cudnn)
-    return torch.batch_norm(x, weight, bias, mean, variance, False, momentum, eps, cudnn)
-
 def rms_norm(x: Tensor, sizes: List[int], weight: Optional[Tensor], eps: Optional[float]):
     wide = x if x.dtype == 7 else x.to(6)
     tiny = 2.220446049250313e-16 if x.dtype == 7 else 1.1920928955078125e-07
