@@ -4,6 +4,9 @@
 #include <ATen/ops/real.h>
 #include <ATen/ops/scalar_tensor.h>
 
+#include "passes/specialize/members.h"
+#include "passes/specialize/nodes.h"
+
 namespace shapeprop {
 namespace {
 
@@ -81,6 +84,31 @@ bool isOnlyReturned(const jit::Node* user) {
          std::ranges::all_of(user->output()->uses(), isOnlyReturned, &jit::Use::user);
 }
 
+bool holdsComplexTensor(const Fact& fact) {
+  return fact.isTensor() ? isComplex(fact.tensor().dtype)
+                         : std::ranges::any_of(membersOf(fact), holdsComplexTensor);
+}
+
+/// The values that no operator makes cannot be split: inputs, and what branches and loops yield.
+void refuseUnsplittable(const Analysis& analysis) {
+  const SymbolMap::Guard guard(analysis.map);
+  const auto isUsedComplex = [&](const jit::Value* value) {
+    return value->hasUses() && holdsComplexTensor(analysis.findings.of(value));
+  };
+  jit::Graph& graph = *analysis.program.graph;
+  for (const jit::Value* input : graph.inputs()) {
+    if (!isUsedComplex(input)) continue;
+    throw ModelError("cannot export the complex input '" + input->debugNameBase() +
+                     "', since ONNX cannot compute with one; take a real tensor with a last dim of "
+                     "2, and call torch.view_as_complex on it in the model");
+  }
+  forEachNode(graph.block(), [&](jit::Node* node) {
+    if (!node->blocks().empty() && std::ranges::any_of(node->outputs(), isUsedComplex)) {
+      refuseExport(node, "a complex tensor comes out of it; pass torch.view_as_real of it instead");
+    }
+  });
+}
+
 class Splitter {
  public:
   /// Notes the parts of a complex result, or gives the value that replaces a real one.
@@ -92,20 +120,32 @@ class Splitter {
                                                       std::bind_front(&Splitter::isComplex, this)));
     };
     const bool takesComplex = std::ranges::any_of(node->inputs(), holdsComplex);
-    if (!takesComplex && !makesComplex(node) && !makesComplexZeros(rewrite)) return {};
+    if (!takesComplex && !makesComplex(node) && !makesComplexZeros(rewrite)) {
+      if (rewrite.op.operands == aten::Operands::Tensors && node->kind().is_aten() &&
+          holdsComplexTensor(rewrite.result())) {
+        rewrite.refuse("ONNX cannot make a complex tensor that way; use torch.complex");
+      }
+      return {};
+    }
     Values values = split(rewrite, node->kind().toUnqualString());
     if (values.empty() && takesComplex) {
       rewrite.refuse("ONNX cannot do that to a complex tensor; use torch.view_as_real first");
     }
     if (values.size() != 2) return values;
     parts_[node->output()] = values;
-    // A result is returned in the form of `view_as_real`.
-    const jit::use_list uses = node->output()->uses();
-    for (const auto& [user, position] : uses) {
-      if (isOnlyReturned(user))
-        user->replaceInput(position, insert(rewrite, "view_as_real", values)[0]);
-    }
+    returnAsReal(node->output());
     return {};
+  }
+
+  /// A result is returned in the form of `view_as_real`.
+  void returnAsReal(jit::Value* value) {
+    const jit::use_list uses = value->uses();
+    for (const auto& [user, position] : uses) {
+      if (!isOnlyReturned(user)) continue;
+      const Values& parts = parts_.try_emplace(value, partsOf(value)).first->second;
+      user->replaceInput(position,
+                         complexTemplates().insert(*user->owningGraph(), "view_as_real", parts)[0]);
+    }
   }
 
   bool foundAny() const { return !parts_.empty(); }
@@ -223,7 +263,7 @@ class Splitter {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const bool isOperand = i < *count;
       const Fact& fact = call[i];
-      // Such as a complex input of the model, or one that comes out of a branch.
+      // Such as the result of a custom operator.
       const bool unsplit = fact.isTensor() && shapeprop::isComplex(fact.tensor().dtype);
       if (isComplex(inputs[i]) ? !isOperand : unsplit) return {};
       std::ranges::copy(isOperand ? partsOf(inputs[i]) : Values{inputs[i]},
@@ -238,8 +278,15 @@ class Splitter {
 }  // namespace
 
 bool decomposeComplex(const Analysis& analysis, OperatorTable& operators) {
+  refuseUnsplittable(analysis);
   Splitter splitter;
-  return rewriteNodes(analysis, operators, std::ref(splitter)) || splitter.foundAny();
+  const bool replaced = rewriteNodes(analysis, operators, std::ref(splitter));
+  for (jit::Node* node : allNodes(analysis.program.graph->block())) {
+    if (node->kind() != prim::Constant || !isComplexConstant(node->output())) continue;
+    const jit::WithInsertPoint before(node);
+    splitter.returnAsReal(node->output());
+  }
+  return replaced || splitter.foundAny();
 }
 
 }  // namespace shapeprop
