@@ -13,6 +13,7 @@
 #include "passes/specialize/quantized.h"
 #include "passes/specialize/stateless.h"
 #include "passes/specialize/substitutes.h"
+#include "passes/specialize/training_mode.h"
 
 namespace shapeprop {
 namespace {
@@ -118,6 +119,7 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
   Pipeline pipeline(std::move(program), request);
   OperatorTable& operators = pipeline.operators;
   pipeline.fold();
+  refuseTrainingTrace(pipeline.analysis(), operators);
   removedBranches = pipeline.removedBranches;
   pipeline.foldIf(localizeCaches(pipeline.analysis()));
   while (pipeline.foldIf(dropUnreadAssignments(pipeline.analysis(), warnings))) continue;
