@@ -12,6 +12,7 @@ namespace onnx {
 class AttributeProto;
 class GraphProto;
 class NodeProto;
+class SparseTensorProto;
 class TensorProto;
 class ValueInfoProto;
 }  // namespace onnx
@@ -103,8 +104,9 @@ struct Initializer {
   Fact fact;
   /// It is also an input, so a caller may pass another tensor.
   bool isDefault = false;
-  /// Null for a sparse one.
+  /// Of a sparse one, its `values`, which bear the name.
   onnx::TensorProto* source = nullptr;
+  onnx::SparseTensorProto* sparse = nullptr;
 };
 
 /// What the latest walk found of a graph.
@@ -141,7 +143,8 @@ struct Model {
   size_t nodeCount = 0;
   /// The `location` of each tensor whose data lies in another file.
   std::set<std::string> externalFiles;
-  /// Whether graphs that are not looked into, such as those for training, may read any value.
+  /// Whether parts that are not looked into may name any value: graphs for training, and
+  /// annotations for quantization or sharding.
   bool hasHiddenReads = false;
   /// Whether the nodes differ from those of the file.
   bool rewritten = false;

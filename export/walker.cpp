@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "csrc/shape/interruption.h"
 #include "csrc/shape/kernels/contents.h"
 #include "csrc/shape/limits.h"
 #include "export/proto/model_file.h"
@@ -95,6 +96,7 @@ Facts Walker::walkNodes(Graph& graph, const Facts& inputs) {
 }
 
 void Walker::visit(GraphNode& node) {
+  checkInterrupt();
   --visitsLeft_;
   current_ = &node;
   const size_t depth = path_.size();

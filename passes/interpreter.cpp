@@ -3,6 +3,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include "csrc/shape/branch.h"
+#include "csrc/shape/interruption.h"
 #include "csrc/shape/limits.h"
 #include "csrc/shape/loop.h"
 #include "passes/diagnosis.h"
@@ -94,6 +95,7 @@ void Interpreter::walkDead(jit::Node* node) {
 }
 
 void Interpreter::walk(jit::Node* node) {
+  checkInterrupt();
   current_ = node;
   loopWork_ += loopDepth_ > 0 ? 1 : 0;
   Facts arguments;

@@ -28,6 +28,13 @@ jit::Module toModule(const Program& program) {
 }
 
 jit::Module moduleOf(const Program& program, const std::string& method) {
+  for (const jit::Module& module : program.self.value().modules()) {
+    if (!module.type()->getForwardHooks().empty() || !module.type()->getForwardPreHooks().empty()) {
+      throw ModelError(
+          "the model has forward hooks, which torch leaves out of a copy of it: call "
+          "them from forward, or trace the whole model");
+    }
+  }
   jit::Module copy = program.self.value().clone();
   jit::Graph& graph = *jit::toGraphFunction(copy.get_method(method).function()).graph();
   while (!graph.outputs().empty()) graph.eraseOutput(0);

@@ -1,5 +1,6 @@
 #include "passes/program.h"
 
+#include "csrc/shape/interruption.h"
 #include "passes/indirect_calls.h"
 
 namespace shapeprop {
@@ -51,6 +52,7 @@ jit::Function* calleeOf(jit::Node* node) {
 
 void inlineBlock(jit::Block* block, IndirectCalls& indirect) {
   for (jit::Node* node = block->nodes().front(); node != block->return_node();) {
+    checkInterrupt();
     if (jit::Function* callee = calleeOf(node)) {
       node = inlineCall(node, *callee, attributePathOf(node->input(0), node->scope()));
     } else if (jit::Node* replacement = indirect.resolve(node)) {

@@ -6,13 +6,17 @@ import sys
 
 
 def main() -> int:
-    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # A background job ignores Ctrl-C.
+    interruptible = signal.getsignal(signal.SIGINT) is not signal.SIG_IGN
+    if interruptible:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        from shapeprop import cli
+        from shapeprop import cli, interruption
     except ImportError as error:
         print(f"shapeprop: error: {error}", file=sys.stderr)
         return 2
-    signal.signal(signal.SIGINT, handler)
+    if interruptible:
+        interruption.exit_on_interrupt()
     return cli.main()
 
 

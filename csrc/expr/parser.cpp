@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <span>
 #include <variant>
 
 #include "csrc/expr/excerpt.h"
@@ -15,6 +16,18 @@ namespace {
 constexpr int64_t kMaxExponent = 16;
 /// Joining conditions takes cubic time.
 constexpr int kMaxComparisons = 256;
+
+constexpr std::array kOwnKeywords{"and", "or", "not", "True", "False"};
+/// Users may write these, but what we print must be Python, in which `Min` and `Max` are called.
+constexpr std::array kReservedInPython{
+    "Max",      "Min",      "None",   "as",     "assert", "async", "await",  "break",
+    "class",    "continue", "def",    "del",    "elif",   "else",  "except", "finally",
+    "for",      "from",     "global", "if",     "import", "in",    "is",     "lambda",
+    "nonlocal", "pass",     "raise",  "return", "try",    "while", "with",   "yield"};
+
+bool isAmong(std::span<const char* const> words, std::string_view word) {
+  return std::ranges::any_of(words, [&](const char* each) { return word == each; });
+}
 
 bool isDigit(char character) { return character >= '0' && character <= '9'; }
 
@@ -198,7 +211,7 @@ class Parser {
       return Fraction{number};
     }
     if (word == "True" || word == "False") return Cond(word == "True");
-    if (asIdentifier(word) != word) fail("expected a number or a name, not '" + word + "'");
+    if (!isName(word)) fail("expected a number or a name, not '" + word + "'");
     return Fraction{accept("(") ? call(word) : resolve_(word)};
   }
 
@@ -255,12 +268,15 @@ bool isNameCharacter(char character) {
   return byte >= 0x80 || std::isalnum(byte) != 0 || character == '_';
 }
 
+bool isName(std::string_view text) {
+  return !text.empty() && !isDigit(text.front()) && std::ranges::all_of(text, isNameCharacter) &&
+         !isAmong(kOwnKeywords, text);
+}
+
 std::string asIdentifier(std::string_view name) {
-  static constexpr std::array<std::string_view, 5> kKeywords{"and", "or", "not", "True", "False"};
   std::string identifier(name);
   std::ranges::replace_if(identifier, std::not_fn(isNameCharacter), '_');
-  if (name.empty() || isDigit(name.front()) ||
-      std::ranges::find(kKeywords, name) != kKeywords.end()) {
+  if (!isName(identifier) || isAmong(kReservedInPython, identifier)) {
     identifier.insert(identifier.begin(), '_');
   }
   return identifier;

@@ -24,7 +24,10 @@ Cond parseCond(std::string_view text, const NameResolver& resolve);
 /// A resolver that accepts the symbols that `pool` already has.
 NameResolver knownSymbols(const class Pool& pool);
 
-/// `name` with `_` for each character that an identifier cannot hold.
+/// Whether an expression may hold it as one name.
+bool isName(std::string_view text);
+
+/// `name` as a Python identifier: with `_` for each other character, and before a keyword.
 std::string asIdentifier(std::string_view name);
 
 /// Letters, digits, `_`, and every byte outside ASCII.

@@ -38,6 +38,9 @@ TensorFact readTensor(const onnx::SparseTensorProto& tensor);
 /// For a tensor whose dims and contents are all constants.
 void writeTensor(const TensorFact& fact, onnx::TensorProto& tensor);
 
+/// The `location` of each tensor whose data lies in another file.
+std::set<std::string> externalFilesOf(const onnx::ModelProto& model);
+
 Model readModel(Messages& messages);
 void writeModel(const Model& model);
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory_resource>
 
+#include "csrc/shape/interruption.h"
 #include "export/proto/messages.h"
 
 namespace shapeprop::onnx_side {
@@ -62,6 +63,11 @@ class Reader {
     }
     model_.opset = versionOf(root_.opset_import(), "");
     model_.hasHiddenReads = root_.training_info_size() > 0;
+    model_.externalFiles = externalFilesOf(root_);
+    for (const onnx::TrainingInfoProto& training : root_.training_info()) {
+      for (const auto& binding : training.initialization_binding()) trained_.insert(binding.key());
+      for (const auto& binding : training.update_binding()) trained_.insert(binding.key());
+    }
     Scope outermost;
     outermost.opsets = &root_.opset_import();
     readGraph(*root_.mutable_graph(), outermost);
@@ -80,13 +86,6 @@ class Reader {
   void declare(ValueId id, onnx::ValueInfoProto& info) {
     model_[id].declared = readType(info.type());
     model_[id].source = &info;
-  }
-
-  void noteExternal(const onnx::TensorProto& tensor) {
-    if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
-    for (const auto& entry : tensor.external_data()) {
-      if (entry.key() == "location") model_.externalFiles.insert(entry.value());
-    }
   }
 
   Graph& beginGraph(const Scope& scope) {
@@ -115,23 +114,24 @@ class Reader {
     for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
       declare(graph.inputs.emplace_back(define(input.name(), scope)), input);
     }
-    const auto initialize = [&](const std::string& name, Fact fact, onnx::TensorProto* source) {
-      const auto known = scope.names.find(name);
+    const auto initialize = [&](onnx::TensorProto& source, Fact fact,
+                                onnx::SparseTensorProto* sparse) {
+      const auto known = scope.names.find(source.name());
       const bool isInput =
           known != scope.names.end() && known->second - graph.firstValue < proto.input_size();
       // Before version 4 every initializer had to be listed as an input.
-      graph.initializers.push_back({isInput ? known->second : define(name, scope), std::move(fact),
-                                    isInput && root_.ir_version() >= 4, source});
+      graph.initializers.push_back({isInput ? known->second : define(source.name(), scope),
+                                    std::move(fact), isInput && root_.ir_version() >= 4, &source,
+                                    sparse});
     };
     for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
-      noteExternal(tensor);
-      initialize(tensor.name(), readTensor(tensor, messages_.holdsDataOf(tensor)), &tensor);
+      const bool isFixed = messages_.holdsDataOf(tensor) && !trained_.contains(tensor.name());
+      initialize(tensor, readTensor(tensor, isFixed), nullptr);
     }
-    for (const onnx::SparseTensorProto& tensor : proto.sparse_initializer()) {
-      noteExternal(tensor.values());
-      noteExternal(tensor.indices());
-      initialize(tensor.values().name(), readTensor(tensor), nullptr);
+    for (onnx::SparseTensorProto& tensor : *proto.mutable_sparse_initializer()) {
+      initialize(*tensor.mutable_values(), readTensor(tensor), &tensor);
     }
+    if (proto.quantization_annotation_size() > 0) model_.hasHiddenReads = true;
     readNodes(*proto.mutable_node(), graph, scope);
     for (onnx::ValueInfoProto& output : *proto.mutable_output()) {
       const ValueId id = graph.outputs.emplace_back(resultNamed(output.name(), scope));
@@ -186,6 +186,8 @@ class Reader {
   }
 
   void readNode(NodeProto& proto, GraphNode& node, Scope& scope) {
+    checkInterrupt();
+    if (proto.device_configurations_size() > 0) model_.hasHiddenReads = true;
     node.source = &proto;
     node.op = proto.op_type();
     node.domain = canonical(proto.domain());
@@ -239,10 +241,6 @@ class Reader {
     attribute.integers = {proto.ints().data(), static_cast<size_t>(proto.ints_size())};
     attribute.reals = {proto.floats().data(), static_cast<size_t>(proto.floats_size())};
     attribute.textCount = static_cast<size_t>(proto.strings_size());
-    noteExternal(proto.t());
-    for (const onnx::TensorProto& tensor : proto.tensors()) noteExternal(tensor);
-    noteExternal(proto.sparse_tensor().values());
-    noteExternal(proto.sparse_tensor().indices());
     if (proto.has_t()) attribute.value = readTensor(proto.t(), true);
     if (proto.has_sparse_tensor()) attribute.value = readTensor(proto.sparse_tensor());
     if (proto.has_g()) attribute.graph = readGraph(*proto.mutable_g(), scope);
@@ -254,6 +252,8 @@ class Reader {
   onnx::ModelProto& root_;
   /// By domain, name and overload.
   std::map<std::array<std::string_view, 3>, onnx::FunctionProto*> functions_;
+  /// The initializers that training assigns to, of which the file holds only a first value.
+  std::set<std::string_view> trained_;
   size_t calledNodes_ = 0;
   Model model_;
 };

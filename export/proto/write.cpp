@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "csrc/shape/interruption.h"
 #include "export/proto/messages.h"
 
 namespace shapeprop::onnx_side {
@@ -56,6 +57,7 @@ class Writer {
       if (model_[initializer.value].source != nullptr) writeValueInfo(initializer.value, proto);
     }
     for (const GraphNode& node : graph.nodes) {
+      checkInterrupt();
       for (const ValueId output : node.outputs) writeValueInfo(output, proto);
       for (const Attribute& attribute : node.attributes) {
         if (attribute.graph != nullptr) write(*attribute.graph);
@@ -65,15 +67,26 @@ class Writer {
     detachAll(*proto.mutable_node());
     for (const GraphNode& node : graph.nodes) writeNode(node, proto);
     detachAll(*proto.mutable_initializer());
+    detachAll(*proto.mutable_sparse_initializer());
     for (const Initializer& initializer : graph.initializers) {
-      if (initializer.source == nullptr) continue;
       initializer.source->set_name(nameOf(initializer.value));
-      proto.mutable_initializer()->UnsafeArenaAddAllocated(initializer.source);
+      if (initializer.sparse != nullptr) {
+        proto.mutable_sparse_initializer()->UnsafeArenaAddAllocated(initializer.sparse);
+      } else {
+        proto.mutable_initializer()->UnsafeArenaAddAllocated(initializer.source);
+      }
     }
   }
 
  private:
   std::string nameOf(ValueId id) const { return std::string(id == kAbsent ? "" : model_[id].name); }
+
+  /// The walk takes a sparse tensor for the dense one that runtimes make of it.
+  static void restate(const Value& value, onnx::ValueInfoProto& info) {
+    if (value.declared && !info.type().has_sparse_tensor_type()) {
+      writeType(*value.declared, *info.mutable_type());
+    }
+  }
 
   void writePorts(const ValueIds& ports, RepeatedPtrField<onnx::ValueInfoProto>& list) {
     for (int position = 0; const ValueId id : ports) {
@@ -81,7 +94,7 @@ class Writer {
       onnx::ValueInfoProto& info = list[position++];
       isPort_[static_cast<size_t>(id)] = true;
       info.set_name(nameOf(id));
-      if (value.declared) writeType(*value.declared, *info.mutable_type());
+      restate(value, info);
     }
   }
 
@@ -94,7 +107,7 @@ class Writer {
       info.unsafe_arena_set_allocated_type(sharedType(*value.declared, graph.GetArena()));
     } else {
       info = *value.source;
-      if (value.declared) writeType(*value.declared, *info.mutable_type());
+      restate(value, info);
     }
     info.set_name(nameOf(id));
   }

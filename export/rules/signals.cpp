@@ -9,16 +9,18 @@ namespace {
 Expr oneSided(Expr length) { return floorDiv(length, 2) + 1; }
 
 Fact dft(const Call& call) {
-  const bool toReal = call.flag("inverse") && call.flag("onesided");
-  const Dims dims = withDim(call.dims(0), -1, toReal ? 1 : 2);
+  // An inverse one-sided transform is specified to give the whole real signal, and ONNX Runtime
+  // gives half of a complex one.
+  const bool isDisputed = call.flag("inverse") && call.flag("onesided");
+  const Dims dims = withDim(call.dims(0), -1, isDisputed ? freshSize(2) : 2);
   const auto axis = call.opset() < 20 ? call.number("axis", 1)
                     : call.given(2)   ? call.integer(2).constant()
                                       : -2;
   if (!axis) return call.shaped(freshSizes(std::ssize(dims) - 1) + Dims{dims.back()});
-  const Expr size = call.tensor(0).dim(*axis);
-  const Expr length = call.given(1) ? call.integer(1) : toReal ? 2 * (size - 1) : size;
-  const bool halved = call.flag("onesided") && !toReal;
-  return call.shaped(asSizes(withDim(dims, *axis, halved ? oneSided(length) : length)));
+  if (isDisputed) return call.shaped(withDim(dims, *axis, freshSize()));
+  const Expr length = call.given(1) ? call.integer(1) : call.tensor(0).dim(*axis);
+  return call.shaped(
+      asSizes(withDim(dims, *axis, call.flag("onesided") ? oneSided(length) : length)));
 }
 
 Fact stft(const Call& call) {

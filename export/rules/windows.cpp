@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "csrc/expr/node.h"
 #include "csrc/shape/kernels/window.h"
 #include "export/rules/call.h"
 
@@ -29,6 +30,34 @@ Dims kernelShape(const Call& call) {
   return {kernel.begin(), kernel.end()};
 }
 
+/// Pooling and `DeformConv` run with a window that is larger than the padded input. ONNX Runtime
+/// and libonnx then round towards zero, which gives one window, or none.
+Expr overhangingWindowCount(Expr size, const Window& window, bool ceilMode = false) {
+  const auto room = [&](Expr length) {
+    return length + window.padBefore + window.padAfter - window.extent();
+  };
+  if (ge(room(size), 0).isTrue()) return windowCount(size, window, ceilMode);
+  if (!SymbolMap::instance().require(gt(room(size), -2 * window.stride))) {
+    throw Contradiction("a window of " + window.extent().str() + " does not fit in size " +
+                        size.str());
+  }
+  // Each stride more is one window more, and `windowCount` demands at least one.
+  if (ceilMode) return windowCount(size + window.stride, window, true) - 1;
+  const auto count = [&](Expr length) {
+    return max(floorDiv(room(length), window.stride) + 1,
+               min(1, ceilDiv(room(length), window.stride) + 1));
+  };
+  size = size.simplified();
+  if (size.isConstant() || size.node()->op != Op::Max) return count(size);
+  // The count grows with the size. Taken inside a Max, it stays short through a stack of layers.
+  const int64_t least = ge(size, 1).isTrue() ? 1 : 0;
+  Expr result = count(least);
+  for (const Expr operand : size.node()->operands) {
+    if (operand.bounds().hi > least) result = max(result, count(operand));
+  }
+  return result;
+}
+
 /// The dims of the input and of the weights, of which either tells the rank.
 std::pair<Dims, Dims> operands(const Call& call, size_t weights) {
   const size_t rank = call.tensor(weights).shape ? call.dims(weights).size()
@@ -44,7 +73,9 @@ Dims convolved(const Call& call, size_t weights) {
   Dims result{x[0], w[0]};
   for (const Window& window : windowsOf(call, subDims(w, 2))) {
     const Expr size = x[result.size()];
-    result.push_back(padsToSame(call) ? ceilDiv(size, window.stride) : windowCount(size, window));
+    result.push_back(padsToSame(call)            ? ceilDiv(size, window.stride)
+                     : call.op() == "DeformConv" ? overhangingWindowCount(size, window)
+                                                 : windowCount(size, window));
   }
   return result;
 }
@@ -74,7 +105,7 @@ Expr pooledSize(const Call& call, Expr size, const Window& window) {
   // ONNX Runtime leaves the dilation out of automatic padding, and heeds ceil_mode without any.
   if (padsToSame(call)) return window.dilation == 1 ? ceilDiv(size, window.stride) : freshSize();
   if (ceilMode && call.text("auto_pad", "") == "VALID") return freshSize(size);
-  return windowCount(size, window, ceilMode);
+  return overhangingWindowCount(size, window, ceilMode);
 }
 
 Fact pool(const Call& call) {
@@ -82,7 +113,9 @@ Fact pool(const Call& call) {
   const Dims x = call.dims(0, kernel.size() + 2);
   Dims result{x[0], x[1]};
   for (const Window& window : windowsOf(call, kernel)) {
-    result.push_back(pooledSize(call, x[result.size()], window));
+    const Expr size = x[result.size()];
+    if (ge(x[0], 1).isTrue()) demand(ge(size, 1), "only an empty batch may have an empty axis");
+    result.push_back(pooledSize(call, size, window));
   }
   return Fact::tuple({call.shaped(result), TensorFact(DType::Int64, result)});
 }

@@ -28,9 +28,8 @@ void sweep(Graph& graph, std::vector<bool>& used) {
     }
   }
   std::erase_if(graph.nodes, isDead);
-  std::erase_if(graph.initializers, [&](const Initializer& tensor) {
-    return tensor.source != nullptr && !isUsed(tensor.value);
-  });
+  std::erase_if(graph.initializers,
+                [&](const Initializer& tensor) { return !isUsed(tensor.value); });
 }
 
 class Namer {

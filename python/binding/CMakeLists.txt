@@ -21,6 +21,7 @@ endfunction()
 shapeprop_module(_native jit_module.cpp Libtorch::python)
 shapeprop_module(_onnx_native onnx_module.cpp)
 shapeprop_module(_rules rules_module.cpp)
+shapeprop_module(_signals signals_module.cpp)
 
 # What Python must know before it loads any native code.
 if(SKBUILD)

@@ -1,5 +1,5 @@
 import sys
 
-from shapeprop.cli import main
+from _shapeprop_command import main
 
 sys.exit(main())

@@ -1,11 +1,9 @@
 """Exact shapes for an ONNX model from any producer."""
 
-import filecmp
 import mmap
 import os
 import shutil
 import warnings
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -13,9 +11,11 @@ from google.protobuf.message import EncodeError
 
 from shapeprop import _onnx_native
 from shapeprop.errors import ShapeWarning, UsageError
+from shapeprop.external_data import copies_for
 from shapeprop.file_kinds import Kind, kind_of, opened
-from shapeprop.files import StrPath, replacing, resolved
-from shapeprop.jobs import Assumptions, Ranges, Specs, encoded_request, on_own_thread
+from shapeprop.files import StrPath, check_onnx_target, replacing_all
+from shapeprop.interruption import on_own_thread
+from shapeprop.jobs import Assumptions, Ranges, Specs, encoded_request
 
 
 def annotate(
@@ -68,17 +68,14 @@ def annotate_file(
     """
     request = encoded_request(inputs, ranges, assume)
     with _mapped(source) as serialized:
+        check_onnx_target(target)
         result = _onnx_native.annotate(serialized, *request, simplify, False)
     _warn(result)
-    origin, destination = resolved(Path(source).parent), resolved(Path(target).parent)
-    locations = map(os.fsdecode, result.external_files())
-    copies = [_plan_copy(name, origin, destination, resolved(target)) for name in locations]
-    with replacing(target) as temporary:
+    copies = copies_for(target, source, map(os.fsdecode, result.external_files()))
+    with replacing_all(target, copies, like=source) as (temporary, temporaries):
         temporary.write_bytes(result)
-        for data, copy in filter(None, copies):
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(copy) as partial:
-                shutil.copyfile(data, partial)
+        for copy, data in copies.items():
+            shutil.copyfile(data, temporaries[copy])
 
 
 def operators_with_rules() -> list[str]:
@@ -93,28 +90,6 @@ def _mapped(path: StrPath) -> mmap.mmap:
         if file.tell() == 0:
             raise UsageError(f"{path} is empty")
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-
-
-def _plan_copy(
-    location: str, origin: Path, destination: Path, target: Path
-) -> tuple[Path, Path] | None:
-    """The file of external data and the copy that the target needs, unless that is in place."""
-    if "\0" in location:
-        raise UsageError(f"the external data {location!r} has no valid name")
-    data, copy = resolved(origin / location), resolved(destination / location)
-    if copy == target:
-        raise UsageError(f"cannot write {target}: the model keeps its weights under that name")
-    if origin == destination:
-        return None
-    if not (data.is_relative_to(origin) and copy.is_relative_to(destination)):
-        raise UsageError(f"the external data '{location}' lies outside the model's folder")
-    if not data.is_file():
-        raise UsageError(f"the external data {data} is missing")
-    if not copy.exists():
-        return data, copy
-    if not filecmp.cmp(data, copy, shallow=False):
-        raise UsageError(f"the model's external data would replace {copy}, which differs from it")
-    return None
 
 
 def _warn(result: Any) -> None:

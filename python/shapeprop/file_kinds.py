@@ -23,7 +23,10 @@ class Kind(Enum):
     """Each value completes "PATH is", and says what to do next."""
 
     TORCHSCRIPT = "a TorchScript file: make an ONNX file of it with 'shapeprop export'"
-    FLATBUFFER = "a TorchScript file in the flatbuffer format: use 'shapeprop export' on it"
+    FLATBUFFER = (
+        "a flatbuffer model for mobile, which has no checksums: save it as ordinary TorchScript "
+        "with torch.jit.load(PATH).save(NEW_PATH)"
+    )
     STATE_DICT = f"a state_dict or checkpoint from torch.save, not TorchScript: {_RESAVE}"
     MODULE = f"a pickled module from torch.save, not TorchScript: {_RESAVE}"
     PICKLE = f"a pickle from torch.save, not TorchScript: {_RESAVE}"

@@ -3,11 +3,12 @@
 import os
 import re
 import secrets
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from shapeprop import _signals
 from shapeprop.errors import UsageError
 from shapeprop.file_kinds import Kind, kind_of, opened
 
@@ -59,26 +60,90 @@ def check_onnx_target(path: StrPath) -> None:
         raise UsageError(f"will not replace {path}, which is no ONNX file: name another file")
 
 
+def check_torchscript_target(path: StrPath) -> None:
+    """The same for TorchScript, which may replace another TorchScript file."""
+    if _ONNX_START.match(check_replaceable(path, Kind.TORCHSCRIPT)):
+        raise UsageError(f"will not replace {path}, which is an ONNX file: name another file")
+
+
+def is_utf8(name: str) -> bool:
+    return name.encode(errors="replace") == os.fsencode(name)
+
+
+def is_stream(path: StrPath) -> bool:
+    """Whether it is a device or a pipe, which is written to and never replaced."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
 @contextmanager
-def replacing(path: StrPath) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, which takes its place if the block succeeds."""
-    check_target(path)
-    target = resolved(path)
-    if target.exists() and not target.is_file():  # A device or a pipe must not be replaced.
-        yield target
-        return
-    temporary = target.with_name(f".shapeprop-{secrets.token_hex(8)}{target.suffix}")
+def writing(path: StrPath) -> Iterator[None]:
+    """Make an `OSError` of the block a `UsageError` that names `path`."""
     try:
-        temporary.touch(exist_ok=False)
-        yield temporary
-        # Some file systems report a full disk only now.
-        with temporary.open("rb") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
-        temporary.replace(target)
+        yield
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def temporary_folder(parent: StrPath) -> Iterator[Path]:
+    """A private folder that is removed after the block, or before a signal ends the process."""
+    folder = resolved(parent) / f".shapeprop-{secrets.token_hex(8)}"
+    try:
+        _signals.make_folder(bytes(folder))
+        yield folder
     finally:
-        if temporary.exists():
-            temporary.unlink()
+        _signals.remove_folder(bytes(folder))
+
+
+@contextmanager
+def replacing(path: StrPath, like: StrPath | None = None) -> Iterator[Path]:
+    """Yield a temporary path, whose file takes the place of `path` if the block succeeds.
+
+    It keeps the permissions of the file that it replaces. A new one is no more public than `like`.
+    """
+    with replacing_all(path, {}, like) as (temporary, _):
+        yield temporary
+
+
+@contextmanager
+def replacing_all(
+    path: StrPath, companions: Mapping[Path, StrPath | None], like: StrPath | None = None
+) -> Iterator[tuple[Path, dict[Path, Path]]]:
+    """`replacing` for a file and others that belong to it, each with its own `like`.
+
+    All are written before any is moved, and no signal comes between the moves.
+    """
+    check_target(path)
+    with writing(path), ExitStack() as stack:
+        if is_stream(path):
+            yield Path(path), {}
+            return
+        main = resolved(path)
+        temporaries = {main: stack.enter_context(temporary_folder(main.parent)) / main.name}
+        for companion in companions:
+            parent = next(folder for folder in resolved(companion).parents if folder.exists())
+            temporaries[companion] = stack.enter_context(temporary_folder(parent)) / companion.name
+        yield temporaries[main], temporaries
+        moves = []
+        for target, original in (*companions.items(), (main, like)):
+            _finish(temporaries[target], target, [original, main])
+            moves.append((bytes(temporaries[target]), bytes(resolved(target))))
+        _signals.move_all(moves)
+
+
+def _finish(temporary: Path, target: Path, originals: list[StrPath | None]) -> None:
+    with temporary.open("rb") as written:  # Some file systems report a full disk only now.
+        os.fsync(written.fileno())
+    if target.exists():
+        old = target.stat()
+        mode = old.st_mode
+        for owners in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):  # Only root may give a file away.
+                os.chown(temporary, *owners)
+    else:
+        mode = temporary.stat().st_mode
+        for original in originals:
+            if original is not None and os.path.exists(original):
+                mode &= os.stat(original).st_mode | stat.S_IRWXU
+    if stat.S_IMODE(mode) != stat.S_IMODE(temporary.stat().st_mode):
+        temporary.chmod(stat.S_IMODE(mode))

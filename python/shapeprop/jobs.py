@@ -2,8 +2,7 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ import torch
 from shapeprop import _native
 from shapeprop.errors import UsageError
 from shapeprop.files import StrPath
+from shapeprop.interruption import on_own_thread as on_own_thread
 from shapeprop.loading import load
 
 Model = torch.jit.ScriptModule | torch.jit.ScriptFunction | torch.Graph | StrPath  # type: ignore[type-arg]
@@ -19,16 +19,6 @@ Ranges = Mapping[str, tuple[int, int]]
 Assumptions = str | Iterable[str]
 
 _LIMIT = 2**62
-
-
-def on_own_thread(job: Callable[..., Any], *arguments: Any) -> Any:
-    """A new thread gets a malloc arena of its own.
-
-    In the one that loading and freezing models has fragmented, a job of many small allocations
-    takes up to three times as long.
-    """
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(job, *arguments).result()
 
 
 def program_of(model: Model, method: str = "forward") -> Any:

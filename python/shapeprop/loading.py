@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,13 +17,30 @@ _ALWAYS_UNPACKED_BYTES = 1 << 28
 _MAX_UNPACKED_RATIO = 100
 
 
+@dataclass(frozen=True)
+class _RawPath(os.PathLike[bytes]):
+    """torch cannot take a name that is not UTF-8 as text."""
+
+    path: StrPath
+
+    def __fspath__(self) -> bytes:
+        return os.fsencode(self.path)
+
+
+def check_torchscript(path: StrPath) -> None:
+    """Raise `UsageError`, and say what the file is, unless it is TorchScript."""
+    with opened(path) as file:
+        kind = kind_of(file)
+    if kind is not Kind.TORCHSCRIPT:
+        is_onnx = kind is Kind.OTHER and Path(path).suffix == ".onnx"
+        hint = "; for an ONNX file, use annotate" if is_onnx else ""
+        raise UsageError(f"{path} is {kind.value}{hint}")
+
+
 def load(path: StrPath) -> torch.jit.ScriptModule:
     """Load a TorchScript file onto the CPU. Loading can run code that is in the file."""
+    check_torchscript(path)
     with opened(path) as file:
-        if (kind := kind_of(file)) is not Kind.TORCHSCRIPT:
-            is_onnx = kind is Kind.OTHER and Path(path).suffix == ".onnx"
-            hint = "; for an ONNX file, use annotate" if is_onnx else ""
-            raise UsageError(f"{path} is {kind.value}{hint}")
         _check_archive(file)
     try:
         return _load(path)
@@ -38,7 +56,7 @@ def load(path: StrPath) -> torch.jit.ScriptModule:
 
 def _load(path: StrPath) -> torch.jit.ScriptModule:
     def attempt() -> torch.jit.ScriptModule:
-        model: torch.jit.ScriptModule = torch.jit.load(Path(path), map_location="cpu")
+        model: torch.jit.ScriptModule = torch.jit.load(_RawPath(path), map_location="cpu")
         return model
 
     try:

@@ -81,7 +81,7 @@ def _work(
     timeout: int,
     results: Connection,
 ) -> None:
-    for number in (signal.SIGINT, signal.SIGALRM, signal.SIGPIPE):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM, signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
     torch.set_num_threads(1)
     for item in items:

@@ -1,17 +1,14 @@
 """`shapeprop generalize`: free the sizes that a trace baked in."""
 
 import argparse
-import io
 import json
 import re
 from collections import Counter
 
-import torch
-
 from shapeprop.cli import options, tables
 from shapeprop.cli.terminal import say, section
-from shapeprop.files import replacing
 from shapeprop.generalization import Generalized, free_sizes
+from shapeprop.saving import check_rewritable, save_in_place_of
 
 
 def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
@@ -55,13 +52,10 @@ def generalized(path: str, args: argparse.Namespace) -> Generalized:
 
 def run(args: argparse.Namespace) -> int:
     options.load_libraries(args)
+    check_rewritable(args.source, args.target)
     result = generalized(args.source, args)
     tables.print_summary(json.loads(result.analysis.to_json()))
-    # Saved to a path, the archive would take the temporary file's name.
-    archive = io.BytesIO()
-    torch.jit.save(result.model, archive)
-    with replacing(args.target) as temporary:
-        temporary.write_bytes(archive.getbuffer())
+    save_in_place_of(args.source, result.model, args.target)
     say(f"Wrote {args.target}")
     return 0
 

@@ -14,6 +14,7 @@ from rich.progress import Progress
 
 from shapeprop.cli import options
 from shapeprop.cli.terminal import console, say, section
+from shapeprop.interruption import unwinding_on_signals
 from shapeprop.survey import Row, models_in, survey
 from shapeprop.workers import map_isolated
 
@@ -59,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         redirect_stderr=False,
         disable=not sys.stderr.isatty() or (args.json and sys.stdout.isatty()),
     )
-    with progress, closing(rows):
+    with unwinding_on_signals(), progress, closing(rows):
         task = progress.add_task("Reading models", total=len(paths))
         for path, row in zip(paths, rows, strict=True):
             progress.update(task, advance=1, refresh=True)

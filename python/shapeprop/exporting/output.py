@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,17 @@ import onnx
 from onnx.external_data_helper import ExternalDataInfo, _get_all_tensors, uses_external_data
 
 from shapeprop.errors import UsageError
-from shapeprop.files import check_onnx_target, replacing
+from shapeprop.external_data import data_file_for
+from shapeprop.files import (
+    check_onnx_target,
+    is_stream,
+    is_utf8,
+    replacing,
+    replacing_all,
+    resolved,
+    temporary_folder,
+    writing,
+)
 
 _PAGE = 4096
 
@@ -32,16 +42,25 @@ class Output:
 
     def write(self, model: bytes) -> None:
         if not isinstance(self.scratch, str):
-            self.target.write(model)
+            _write_whole(self.target, model)
             return
         folder = Path(self.scratch).parent
-        with replacing(self.target) as temporary:
-            if len(os.listdir(folder)) == 1:
+        if len(os.listdir(folder)) == 1:
+            with replacing(self.target) as temporary:
                 temporary.write_bytes(model)
-                return
-            data = Path(f"{self.target}.data")
-            with replacing(data) as temporary_data:
-                temporary.write_bytes(_gather_weights(model, folder, temporary_data, data.name))
+            return
+        data = data_file_for(self.target)
+        with replacing_all(self.target, {data: None}) as (temporary, temporaries):
+            temporary.write_bytes(_gather_weights(model, folder, temporaries[data], data.name))
+
+
+def _write_whole(file: Any, data: bytes) -> None:
+    written = file.write(data) or 0
+    # A file with no buffer may take only a part.
+    while isinstance(file, io.RawIOBase) and written < len(data):
+        written += file.write(memoryview(data)[written:]) or 0
+    if hasattr(file, "flush"):
+        file.flush()
 
 
 def _gather_weights(model: bytes, folder: Path, data: Path, location: str) -> bytes:
@@ -62,18 +81,17 @@ def _gather_weights(model: bytes, folder: Path, data: Path, location: str) -> by
 
 @contextmanager
 def output_to(target: Any) -> Iterator[Output]:
-    if hasattr(target, "write"):
+    if hasattr(target, "write") and not isinstance(target, io.TextIOBase):
         yield Output(target, io.BytesIO())
         return
     if not isinstance(target, str | os.PathLike):
         raise UsageError(f"export needs a path or a binary file, not {type(target).__name__}")
-    path = Path(target)
     check_onnx_target(target)
-    try:
-        folder = tempfile.TemporaryDirectory(
-            prefix=".shapeprop-", dir=None if path.exists() and not path.is_file() else path.parent
-        )
-    except OSError as error:
-        raise UsageError(f"cannot write {target}: {error.strerror}") from error
-    with folder:
-        yield Output(target, os.path.join(folder.name, ".model"))
+    parent = str(resolved(target).parent)
+    with ExitStack() as stack:
+        with writing(target):
+            # The exporter takes only names that are UTF-8.
+            if is_stream(target) or not is_utf8(parent):
+                parent = tempfile.gettempdir()
+            folder = stack.enter_context(temporary_folder(parent))
+        yield Output(target, str(folder / ".model"))
