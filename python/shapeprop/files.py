@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import stat
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -93,6 +94,21 @@ def temporary_folder(parent: StrPath) -> Iterator[Path]:
         yield folder
     finally:
         _signals.remove_folder(bytes(folder))
+
+
+@contextmanager
+def scratch_folder(target: StrPath) -> Iterator[Path]:
+    """A temporary folder for work on `target`, if possible on its disk.
+
+    The name is UTF-8, as the exporter and ONNX Runtime need.
+    """
+    parent = str(resolved(target).parent)
+    if is_stream(target) or not is_utf8(parent):
+        parent = tempfile.gettempdir()
+    with ExitStack() as stack:
+        with writing(target):
+            folder = stack.enter_context(temporary_folder(parent))
+        yield folder
 
 
 @contextmanager

@@ -20,6 +20,8 @@ import shapeprop
 from onnx_side.claims import parse
 from shapeprop import UsageError
 from shapeprop.cli import main
+from shapeprop.cli.staging import publish
+from shapeprop.exporting.output import output_to
 from shapeprop.external_data import data_file_for
 
 
@@ -137,6 +139,7 @@ def test_names_that_are_not_utf8(run, traced):
     run("generalize", model, model, "-i", "f32[B,T,4]")
     run("infer", model)
     run("export", model, graph)
+    run("export", model, graph, "--verify")
     run("annotate", graph, graph)
     run("stats", folder)
     assert set(folder.iterdir()) == {model, graph}
@@ -238,6 +241,17 @@ def test_a_target_that_is_a_link_has_the_weights_under_both_names(run):
     assert weight_of("m.onnx") == weight_of("store/m.onnx") == 1
     with pytest.raises(UsageError, match="link into another folder"):
         data_file_for("m.onnx")
+
+
+def test_an_export_with_its_weights_apart_is_written_and_published_as_a_pair(run):
+    with output_to("first.onnx") as output:
+        save_linear(output.scratch, 3)
+        output.write(output.converted())
+    assert weight_of("first.onnx") == 3
+    Path("m.onnx").touch(0o600)
+    publish(Path("first.onnx"), "m.onnx")
+    assert weight_of("m.onnx") == 3
+    assert mode_of(Path("m.onnx.data")) == 0o600
 
 
 def test_a_cache_of_links_to_blobs(run):

@@ -56,7 +56,7 @@ def command(*arguments):
     return _shapeprop_command.main()
 
 
-@pytest.mark.parametrize("name", ["export", "annotate", "generalize"])
+@pytest.mark.parametrize("name", ["export", "export --verify", "annotate", "generalize"])
 @pytest.mark.parametrize(
     ("number", "status"),
     [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM), (signal.SIGHUP, -signal.SIGHUP)],
@@ -70,7 +70,7 @@ def test_a_command_that_is_busy_writing(tmp_path, name, number, status):
 
     def job(ready):
         os.fsync = lambda _: (ready(), hang_with_the_gil())
-        return command(name, source, target, "-i", "f32[B]")
+        return command(*name.split(), source, target, "-i", "f32[B]")
 
     assert stopped(job, number) == status
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

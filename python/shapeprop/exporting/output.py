@@ -3,9 +3,8 @@
 import io
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,13 +16,9 @@ from shapeprop.errors import UsageError
 from shapeprop.external_data import data_file_for
 from shapeprop.files import (
     check_onnx_target,
-    is_stream,
-    is_utf8,
     replacing,
     replacing_all,
-    resolved,
-    temporary_folder,
-    writing,
+    scratch_folder,
 )
 
 _PAGE = 4096
@@ -87,11 +82,5 @@ def output_to(target: Any) -> Iterator[Output]:
     if not isinstance(target, str | os.PathLike):
         raise UsageError(f"export needs a path or a binary file, not {type(target).__name__}")
     check_onnx_target(target)
-    parent = str(resolved(target).parent)
-    with ExitStack() as stack:
-        with writing(target):
-            # The exporter takes only names that are UTF-8.
-            if is_stream(target) or not is_utf8(parent):
-                parent = tempfile.gettempdir()
-            folder = stack.enter_context(temporary_folder(parent))
+    with scratch_folder(target) as folder:
         yield Output(target, str(folder / ".model"))
