@@ -114,8 +114,13 @@ class Reader {
     for (onnx::ValueInfoProto& input : *proto.mutable_input()) {
       declare(graph.inputs.emplace_back(define(input.name(), scope)), input);
     }
-    const auto initialize = [&](onnx::TensorProto& source, Fact fact,
+    const auto initialize = [&](onnx::TensorProto& source, TensorFact fact,
                                 onnx::SparseTensorProto* sparse) {
+      // ONNX Runtime reads the outer value of that name instead, if another branch reads it.
+      if (outer.find(source.name())) {
+        fact = TensorFact(fact.dtype, std::nullopt);
+        model_.hasHiddenReads = true;
+      }
       const auto known = scope.names.find(source.name());
       const bool isInput =
           known != scope.names.end() && known->second - graph.firstValue < proto.input_size();

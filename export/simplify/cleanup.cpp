@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "csrc/shape/interruption.h"
 #include "export/simplify/simplify.h"
 
 namespace shapeprop::onnx_side {
@@ -39,6 +40,7 @@ class Namer {
   /// The first to ask keeps a name.
   void name(ValueId id) {
     if (id == kAbsent || named_[static_cast<size_t>(id)]) return;
+    checkInterrupt();
     named_[static_cast<size_t>(id)] = true;
     std::string_view& name = model_[id].name;
     for (const std::string_view stem = name; taken_.contains(name);) {

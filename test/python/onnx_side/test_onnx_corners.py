@@ -120,6 +120,23 @@ def test_sparse_initializers_of_one_name_in_two_branches(simplify, condition, ot
         assert evaluate(shapes(result)["y"][0], {"N": 2}) in (None, len(wanted))
 
 
+@pytest.mark.parametrize("simplify", [False, True])
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_an_initializer_that_hides_a_value_which_the_other_branch_reads(simplify, is_sparse):
+    model = parse("""(bool c, float[N] x) => (float[?] y) { w = Concat<axis = 0>(x, x) y = If(c) <
+        then_branch = t () => (float[?] a) { a = Concat<axis = 0>(w, x) },
+        else_branch = e () => (float[?] b) { b = Relu(w) }> }""")
+    side = model.graph.node[1].attribute[0].g
+    if is_sparse:
+        side.sparse_initializer.append(sparse("w", 3))
+    else:
+        side.initializer.append(numpy_helper.from_array(np.ones(3, "f"), "w"))
+    result, inputs = annotate(model, simplify=simplify), {"c": np.array(True), "x": np.ones(2, "f")}
+    wanted = run(model, inputs)["y"]
+    np.testing.assert_array_equal(run(result, inputs)["y"], wanted)
+    assert evaluate(shapes(result)["a"][0], {"N": 2}) in (None, len(wanted))
+
+
 def test_a_value_that_is_declared_sparse_stays_so():
     model = parse("(float[3] x) => (float[] y) { y = Add(x, w) }")
     model.graph.sparse_initializer.append(sparse("w", 3))
