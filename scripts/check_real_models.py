@@ -1,8 +1,8 @@
 """Take pretrained models from the Hugging Face hub to ONNX, as a user would.
 
-Each is traced at one size, saved, and exported by the command. The file must pass the full ONNX
-checker, load in ONNX Runtime with all optimisations and no warning, and match the Python model at
-other sizes, in its values and in the shapes that it declares.
+Each is traced at one size, saved, and exported and verified by the command. The file must pass the
+full ONNX checker, load in ONNX Runtime with all optimisations and no warning, and match the Python
+model at other sizes, in its values and in the shapes that it declares.
 """
 
 import argparse
@@ -222,9 +222,8 @@ def check_export(name: str, folder: Path) -> str:
     torch.jit.trace(model, tuple(example.values()), check_trace=False).save(folder / "model.pt")
     specs = [f"--input={spec.partition(':')[2]}" for spec in case.specs]
     target = folder / "model.onnx"
-    shapeprop(
-        "export", folder / "model.pt", target, *specs, *case.options, "--input-names", *example
-    )
+    options = [*specs, *case.options, "--verify", "--input-names", *example]
+    shapeprop("export", folder / "model.pt", target, *options)
     last = declared(onnx.load(target).graph.output[-1])
     assert last == case.last_shape, last
     return check_file(target, case.specs, case.sizes[1:], lambda inputs: model(*inputs.values()))

@@ -1,7 +1,8 @@
 """Export the smallest scriptable model of each torchvision and timm family, and verify it.
 
 Each model is saved and reloaded first. The batch is dynamic, and so are height and width where the
-model runs at more than one size. Every shape in the file's main graph is held against a real run.
+model runs at more than one size. The file must pass `verify`, and every shape in its main graph is
+held against a real run.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import onnx
@@ -90,7 +92,12 @@ def check(model: torch.jit.ScriptModule, size: int) -> str:
         images[0] = torch.randn(2, 3, size, size)
     file = io.BytesIO()
     spec = "f32[B,3,H,W]" if dynamic else f"f32[B,3,{size},{size}]"
-    analysis = shapeprop.export_specs(model, [spec], file, opset_version=18).analysis
+    summary = shapeprop.export_specs(model, [spec], file, opset_version=18)
+    checked, analysis = shapeprop.verify(model, file.getvalue(), summary), summary.analysis
+    if run := checked.failure:
+        return f"verify fails: {run.values} values at {run.sizes}: {run.detail}; {run.origin}"
+    if checked.status != "passed":
+        return f"verify is inconclusive: {checked.gaps or checked.runs[0].detail}"
     if dynamic and analysis.accepts(B=1, H=97, W=75):
         images.append(torch.randn(1, 3, 97, 75))
 
@@ -127,10 +134,11 @@ def check(model: torch.jit.ScriptModule, size: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="families, such as timm.resnet; all by default")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take each Nth family")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     counts: Counter[str] = Counter()
-    for family, members in families():
+    for family, members in islice(families(), 0, None, args.every):
         if args.only and family not in args.only:
             continue
         start, found = time.perf_counter(), smallest_scripted(members)

@@ -80,13 +80,26 @@ class Variation(TorchDispatchMode):
         super().__init__()
         self._limit, self._gain = limit, gain
         self._generator = torch.Generator().manual_seed(seed)
+        #: TorchScript would pass it on as a `RuntimeError`.
+        self.interrupt: BaseException | None = None
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Shielding the mode from the compiler would import that, which takes seconds.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        try:
+            return self._call(func, args, kwargs or {})
+        except (KeyboardInterrupt, SystemExit) as interrupt:
+            self.interrupt = interrupt
+            raise
+
+    def _call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if func in _STABLE and args[0].dim():
-            return _STABLE[func](*args, **kwargs or {})
+            return _STABLE[func](*args, **kwargs)
         name = _name(func)
         gate = args[0].abs() if name in _GATED and self._limit else None
-        result = func(*args, **kwargs or {})
+        result = func(*args, **kwargs)
         if name in _EXACT or func.is_view or torch.Tag.inplace_view in func.tags:
             return result
         for tensor in result if isinstance(result, tuple | list) else [result]:

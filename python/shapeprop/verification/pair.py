@@ -11,22 +11,17 @@ import torch
 from shapeprop.exporting import Summary
 from shapeprop.verification.caches import Caches
 from shapeprop.verification.inputs import Arrays, Entry, Inputs, Sizes
-from shapeprop.verification.noise import Variation
 from shapeprop.verification.origin import first_difference
 from shapeprop.verification.recipes import Recipe
-from shapeprop.verification.reference import ModelFailsError, Reference, Results, arrays_of
-from shapeprop.verification.results import Comparison, Tolerance
+from shapeprop.verification.referee import Comparisons, Referee
+from shapeprop.verification.reference import ModelFailsError, Reference, Results
+from shapeprop.verification.results import Tolerance
 from shapeprop.verification.runtime import FileFailsError, Runtime
-from shapeprop.verification.values import EXTREME, Kind
+from shapeprop.verification.values import Kind
 from shapeprop.verification.verdict import Origin, Run
 
 #: How many calls in a row are made where there is state or a cache to feed back.
 _CALLS = 5
-#: How often the model is run again, with other noise or other random numbers, before a run fails.
-_REPLAYS = 8
-#: In a sum of equal terms, rounding errors pile up instead of cancelling. Small inputs leave little
-#: but the biases.
-_NOISE_GAIN: dict[Kind, int] = {"flat": 64, "small": 8}
 
 
 @dataclass
@@ -68,6 +63,9 @@ class Pair:
             if name in self.summary.output_names and name not in of_state
         }
         self._caches = Caches(self.inputs, declared)
+        self._referee = Referee(
+            self.reference, self.tolerance, self.summary.operators, self.coverage.random
+        )
 
     def call_model(self, recipe: Recipe, sizes: Sizes, kind: Kind, seed: int) -> list[Call]:
         calls: list[Call] = []
@@ -103,7 +101,8 @@ class Pair:
                     return failed(index, str(error))
                 return Run(sizes, "inconclusive", "the file refuses sizes out of range", values)
             state = {piece.input: results[-1][piece.output] for piece in self.summary.state}
-        comparisons = self._compare(calls, results, kind)
+        given, wanted = [call.arrays for call in calls], [call.wanted for call in calls]
+        comparisons = self._referee.compare(given, wanted, results, kind)
         for (index, name), comparison in comparisons.items():
             if comparison.is_open:
                 wrong = calls[index].wanted[name]
@@ -133,53 +132,7 @@ class Pair:
                     return f"'{name}' is declared as {dims}, but is {list(result.shape)}"
         return None
 
-    def _compare(
-        self, calls: list[Call], results: list[dict[str, Any]], kind: Kind
-    ) -> dict[tuple[int, str], Comparison]:
-        """By call and output. Those that stay open differ beyond noise, ties and chance."""
-
-        skip_nan, gain = kind in EXTREME, _NOISE_GAIN.get(kind, 1)
-
-        def compared(wanted: list[Results]) -> dict[tuple[int, str], Comparison]:
-            return {
-                (index, name): Comparison(want, _like(want, got[name]), self.tolerance, skip_nan)
-                for index, (outputs, got) in enumerate(zip(wanted, results, strict=True))
-                for name, want in outputs.items()
-            }
-
-        def still_open() -> list[tuple[int, str, Comparison]]:
-            return [(*key, each) for key, each in comparisons.items() if each.is_open]
-
-        given = [call.arrays for call in calls]
-        comparisons = compared([call.wanted for call in calls])
-        may_tie = still_open() and "TopK" in self.summary.operators
-        if may_tie and (stable := self.reference.replay(given, Variation())):
-            comparisons |= {
-                key: each for key, each in compared(stable).items() if comparisons[key].is_open
-            }
-        for _, name, comparison in still_open():
-            if name in self.coverage.random:
-                comparison.give_up_values()
-        for seed in range(1, _REPLAYS + 1) if self.reference.is_random else ():
-            if still_open() and (redrawn := self.reference.replay(given, Variation(), seed)):
-                for index, name, comparison in still_open():
-                    if comparison.allow_for_chance(redrawn[index][name]):
-                        self.coverage.random.add(name)
-        for turn in range(_REPLAYS + 4):
-            # Among many elements, the noise will have spared a few by chance.
-            if turn == _REPLAYS:
-                gain *= 4
-                if any(each.open_share > 0.05 for *_, each in still_open()):
-                    break
-            variation = Variation(self.tolerance.noise_limit, turn // 2, gain * (-1) ** turn)
-            if still_open() and (varied := self.reference.replay(given, variation)):
-                for index, name, comparison in still_open():
-                    comparison.allow_for_noise(varied[index][name])
-        return comparisons
-
-    def _account(
-        self, calls: list[Call], comparisons: dict[tuple[int, str], Comparison], values: str
-    ) -> Run:
+    def _account(self, calls: list[Call], comparisons: Comparisons, values: str) -> Run:
         coverage, sizes = self.coverage, calls[0].sizes
         informative = {key: each for key, each in comparisons.items() if each.is_informative}
         agreeing = [key for key, each in informative.items() if each.agrees]
@@ -221,9 +174,3 @@ class Pair:
                 self.tolerance,
             )
         return None
-
-
-def _like(want: list[np.ndarray], result: Any) -> list[np.ndarray]:
-    """A list of numbers may be exported as one vector."""
-    is_vector = isinstance(result, np.ndarray) and result.ndim == 1
-    return arrays_of(list(result) if is_vector and all(a.ndim == 0 for a in want) else result)

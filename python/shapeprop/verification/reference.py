@@ -73,7 +73,7 @@ class Reference:
         """The model as it was exported, for some calls in a row."""
         model = copy.deepcopy(self._model) if self._needs_copy else self._model
         buffers = model.buffers() if isinstance(model, torch.nn.Module) else []
-        saved = [(buffer, buffer.clone()) for buffer in buffers if not buffer.is_quantized]
+        saved = [(each, each.clone()) for each in buffers if each.layout == torch.strided]
         # Autograd stays on, since export follows the path of a plain call.
         with torch.random.fork_rng(devices=[]), torch.jit.optimized_execution(False):
             first = torch.default_generator.manual_seed(seed).get_state()
@@ -83,7 +83,7 @@ class Reference:
                 self.is_random |= not torch.equal(first, torch.get_rng_state())
                 for buffer, before in saved:
                     if not torch.equal(buffer, before):
-                        buffer.data.copy_(before)
+                        buffer.data = buffer.data.resize_as_(before).copy_(before)
 
     def call(self, model: Any, arrays: Arrays, variation: Variation | None = None) -> Results:
         if self._summary.frozen and not self._summary.state:
@@ -101,6 +101,8 @@ class Reference:
             with variation or nullcontext():
                 result = function(*positional, **named)
         except Exception as error:  # A model may raise anything.
+            if variation and variation.interrupt:
+                raise variation.interrupt from None
             raise ModelFailsError(last_line(error)) from error
         parts = dict(_places(_as_traced(result) if self._is_plain else result))
         names = zip(self._summary.output_names, self._summary.sources, strict=True)

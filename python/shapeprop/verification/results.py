@@ -6,6 +6,8 @@ import numpy as np
 
 #: How many times the difference that noise has made in an element that element may be off.
 _NOISE_MARGIN = 4
+#: A relative change that rounding alone does not make.
+_JUMP = 0.05
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,23 @@ class Comparison:
                 explained &= (error <= _NOISE_MARGIN * noise) | ~np.isfinite(noise)
             self._off[index] = self._off[index] & ~explained
         self.is_open = any(off.any() for off in self._off)
+
+    def moved_rows(self, varied: list[np.ndarray]) -> list[np.ndarray]:
+        """For each table of this output, the rows whose place the variation has given to others."""
+        if _forms(varied) != _forms(self.want):
+            return []
+        return [
+            ~np.isclose(other, want, _JUMP, _JUMP * np.abs(want).mean(), equal_nan=True).all(-1)
+            for want, other in zip(self.want, varied, strict=True)
+            if want.ndim > 1 and want.size
+        ]
+
+    def allow_for_order(self, rows: np.ndarray) -> None:
+        """Leaves out these rows, if this output has them: a box's label moves with the box."""
+        for index, off in enumerate(self._off):
+            if off.shape[: rows.ndim] == rows.shape:
+                self._off[index] = off & ~rows.reshape(rows.shape + (1,) * (off.ndim - rows.ndim))
+        self.is_open &= not self._same_form or any(off.any() for off in self._off)
 
     def allow_for_chance(self, redrawn: list[np.ndarray]) -> bool:
         """Returns whether the output is random, in which case only its form is compared."""

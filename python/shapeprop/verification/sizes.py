@@ -121,7 +121,9 @@ class SizePlanner:
 
         def add(candidates: Iterable[Sizes | None], budget: int = max(usual, _AFFORDABLE)) -> None:
             for sizes in candidates:
-                if sizes is not None and sizes not in seen and self.work(sizes) <= budget:
+                if sizes in seen:
+                    return
+                if sizes is not None and self.work(sizes) <= budget:
                     seen.append(sizes)
                     return
 
@@ -145,7 +147,9 @@ class SizePlanner:
         for comparison, signs in [*goals, *clamps, *((Comparison(d, 1), (1,)) for d in self._dims)]:
             for sign in signs:
                 gaps = (self._gap(comparison, sizes) for sizes in seen)
-                reached = any(gap is None or _sign(gap) == sign for gap in gaps)
+                # `>` and `>=` differ at one size only.
+                exact = sign > 0 and comparison in tested
+                reached = any(gap is None or (gap if exact else _sign(gap)) == sign for gap in gaps)
                 if not reached and len(seen) < first + _MOST_BOUNDARIES:
                     add(self._on_side(comparison, sign, base, comparison in tested))
         # One branch may lie inside another.
