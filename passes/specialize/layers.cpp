@@ -26,7 +26,7 @@ def threshold(x: Tensor, limit: number, value: number):
     return x.masked_fill(x <= limit, value)
 
 def cosine_similarity(x: Tensor, y: Tensor, dim: int, eps: float):
-    shape = (x * y).size()
+    shape = torch.atleast_1d(x * y).size()
     x = x.expand(shape)
     y = y.expand(shape)
     x = x / torch.linalg_vector_norm(x, 2, [dim], True).clamp_min(eps)

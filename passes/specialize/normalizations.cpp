@@ -27,6 +27,15 @@ def product(sizes: List[int]):
         count = count * size
     return count
 
+# The variance, the standard deviation and the mean. Centring again removes the mean's own error.
+def spread(x: Tensor, axes: List[int], correction: number, keep: bool, centre_again: bool):
+    deviations = centred_along(x if x.dtype == 7 else x.to(6), axes)
+    if centre_again:
+        deviations = centred_along(deviations, axes)
+    count = torch.full([], product([x.size(axis) for axis in axes]), dtype=deviations.dtype)
+    variance = (deviations * deviations).sum(axes, keep) / (count - correction).clamp_min(0)
+    return variance.type_as(x), variance.sqrt().type_as(x), x.mean(axes, keep)
+
 # Of each row of a tensor of three dims. ONNX Runtime has no `InstanceNormalization` in float64.
 def standardized(rows: Tensor, eps: float):
     if rows.dtype == 7:
@@ -80,18 +89,12 @@ Templates& templates() {
   return templates;
 }
 
-Axes lastAxes(int64_t count) {
-  Axes axes;
-  for (int64_t axis = -count; axis < 0; ++axis) axes.push_back(axis);
-  return axes;
-}
-
-/// Whether the operand is a difference from something with the shape of its means along `axes`.
-bool isCentred(const Rewrite& rewrite, const Axes& axes) {
+/// Whether the operand is a difference from something with the shape of the means of its last dims.
+bool isCentred(const Rewrite& rewrite, int64_t lastAxes) {
   const jit::Node* source = rewrite.node->input(0)->node();
   if (source->kind() != c10::aten::sub) return false;
   Dims ofMeans = rewrite.call.dims(0);
-  for (const int64_t axis : axes) ofMeans.at(axis < 0 ? axis + std::ssize(ofMeans) : axis) = 1;
+  std::fill(ofMeans.end() - lastAxes, ofMeans.end(), 1);
   const Fact& subtracted = rewrite.findings.of(source->input(1));
   return subtracted.isTensor() && subtracted.tensor().shape &&
          std::ranges::equal(subtracted.tensor().dims(), ofMeans,
@@ -135,8 +138,7 @@ const char* layerNormTemplate(const Rewrite& rewrite) {
   if (rewrite.call.tensor(0).dtype == DType::Float64) return nullptr;
   const Dims sizes = rewrite.call.integers("normalized_shape");
   if (!isStatic(sizes) || gt(product(sizes), kMaxLayerNormWidth).isTrue()) return "wide_layer_norm";
-  const bool isAtRisk =
-      !isCentred(rewrite, lastAxes(std::ssize(sizes))) && carriesRawInput(rewrite);
+  const bool isAtRisk = !isCentred(rewrite, std::ssize(sizes)) && carriesRawInput(rewrite);
   return isAtRisk ? "centred_layer_norm" : nullptr;
 }
 
@@ -147,7 +149,7 @@ const char* instanceNormTemplate(const Rewrite& rewrite) {
     return "instance_norm";
   }
   const bool isReady =
-      !rewrite.call.given("running_mean") && isCentred(rewrite, lastAxes(operand.rank() - 2));
+      !rewrite.call.given("running_mean") && isCentred(rewrite, operand.rank() - 2);
   return isReady ? nullptr : "centred_instance_norm";
 }
 
@@ -162,21 +164,25 @@ const char* templateFor(const Rewrite& rewrite) {
   return usesOnlyTheBatch ? "batch_norm" : nullptr;
 }
 
-/// A variance takes two passes, but gains the square of its mean's rounding error.
-Values centredSpread(const Rewrite& rewrite) {
-  const TensorFact& operand = rewrite.call.tensor(0);
-  if (!isFloating(operand.dtype) || operand.dtype == DType::Float64 || operand.rank() == 0 ||
-      !rewrite.node->output(0)->hasUses()) {
-    return {};
+/// `var`, `std`, `var_mean` and `std_mean`, in any overload.
+Values spread(const Rewrite& rewrite) {
+  const Call& call = rewrite.call;
+  const TensorFact& operand = call.tensor(0);
+  if (!isFloating(operand.dtype) || operand.rank() == 0) return {};
+  Axes axes = call.given("dim") ? call.axes("dim") : Axes();
+  if (axes.empty()) {
+    for (int64_t axis = 0; axis < operand.rank(); ++axis) axes.push_back(axis);
   }
-  Axes axes = rewrite.call.given("dim") ? rewrite.call.axes("dim") : Axes();
-  if (axes.empty()) axes = lastAxes(operand.rank());
-  if (isCentred(rewrite, axes) || !carriesRawInput(rewrite)) return {};
-  Values arguments = rewrite.node->inputs().vec();
-  jit::Value* along = rewrite.graph().insertConstant(std::vector(axes.begin(), axes.end()));
-  arguments[0] = templates().insert(rewrite.graph(), "centred_along", {arguments[0], along})[0];
-  // The node stays if its second result, the mean, is used.
-  return {rewrite.repeatWith(arguments)[0]};
+  jit::Graph& graph = rewrite.graph();
+  const int64_t usualCorrection = call.takes("unbiased") && !call.flag("unbiased") ? 0 : 1;
+  const Values results = templates().insert(
+      graph, "spread",
+      {rewrite.node->input(0), graph.insertConstant(std::vector(axes.begin(), axes.end())),
+       call.given("correction") ? rewrite.input("correction")
+                                : graph.insertConstant(usualCorrection),
+       graph.insertConstant(call.flag("keepdim")), graph.insertConstant(carriesRawInput(rewrite))});
+  jit::Value* first = results[call.name().starts_with("aten::std") ? 1 : 0];
+  return call.resultCount() == 1 ? Values{first} : Values{first, results[2]};
 }
 
 }  // namespace
@@ -184,7 +190,7 @@ Values centredSpread(const Rewrite& rewrite) {
 Values substituteNormalization(const Rewrite& rewrite) {
   static const std::set<c10::Symbol> kSpreads{c10::aten::var, c10::aten::std, c10::aten::var_mean,
                                               c10::aten::std_mean};
-  if (kSpreads.contains(rewrite.node->kind())) return centredSpread(rewrite);
+  if (kSpreads.contains(rewrite.node->kind())) return spread(rewrite);
   const char* name = templateFor(rewrite);
   if (name == nullptr || !isFloating(rewrite.call.tensor(0).dtype)) return {};
   return templates().insert(rewrite.graph(), name, rewrite.node->inputs());

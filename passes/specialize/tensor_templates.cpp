@@ -47,7 +47,9 @@ def index_put(x: Tensor, indices: List[Optional[Tensor]], values: Tensor, accumu
     if not accumulate:
         return put_at(x, where, spread)
     count = where.numel()
-    return x.reshape([x.numel()]).scatter_add(0, where.reshape([count]), spread.reshape([count])).reshape(x.size())
+    # ONNX Runtime scatters no sum in float16.
+    flat = x.reshape([x.numel()]).to(6 if x.dtype == 5 else x.dtype)
+    return flat.scatter_add(0, where.reshape([count]), spread.reshape([count]).type_as(flat)).type_as(x).reshape(x.size())
 
 def wrapped(x: Tensor, axis: int, index: Tensor):
     return torch.remainder(index, max(x.size(axis), 1))

@@ -124,6 +124,13 @@ def test_an_empty_batch(name):
     assert got.shape == (0, 4, 3, 64)
 
 
+def test_the_variance_of_nothing_is_nan():
+    function = script("x.var(0), x.std(correction=0), torch.var_mean(x, 0, False)")
+    file = file_of(function, "f32[B,3]", ranges={"B": (0, 8)})
+    got = onnxruntime.InferenceSession(file).run(None, {"x": torch.ones(0, 3).numpy()})
+    assert [torch.tensor(each).isnan().all() for each in got] == [True] * 4
+
+
 def test_a_layer_norm_between_learned_layers_stays_one_node():
     model = torch.jit.script(nn.Sequential(nn.Linear(64, 64), Residual()))
     nodes = onnx.load_from_string(file_of(model, "f32[B,64]")).graph.node
