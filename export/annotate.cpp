@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <format>
 
+#include "csrc/shape/defaults.h"
 #include "export/claims.h"
+#include "export/guard.h"
 #include "export/inputs.h"
 #include "export/proto/model_file.h"
 #include "export/simplify/simplify.h"
 #include "export/stated_domain.h"
+#include "export/stated_shapes.h"
 #include "export/walker.h"
 #include "export/witnesses.h"
 
@@ -37,7 +40,7 @@ void takeStock(const Model& model, Annotated& result) {
 /// The input sizes that may vary by now.
 Dims variableInputs() {
   Dims inputs = SymbolMap::instance().pool().inputs();
-  std::erase_if(inputs, [](Expr input) { return input.constant().has_value(); });
+  std::erase_if(inputs, [](Expr input) { return input.constant() || byLabel(input) != input; });
   return inputs;
 }
 
@@ -126,6 +129,29 @@ std::vector<Doubt> seedOutputs(Model& model, const Facts& expected, const Seeds&
   return doubts;
 }
 
+/// Walks a converted model, calls `use` while what it demands is assumed, and then reports where it
+/// differs from the TorchScript model.
+void walkAgainstScript(Model& model, const Facts& inputs, const Facts& outputs, Seeds seeds,
+                       bool scriptIsComplete, Finished& result, const std::function<void()>& use) {
+  std::vector<Doubt> outputDoubts;
+  std::vector<Constraint> added;
+  {
+    const SymbolMap::Scope scope(SymbolMap::instance());
+    Walker(model, &seeds).run(inputs);
+    outputDoubts = seedOutputs(model, outputs, seeds);
+    added = scope.constraints();
+    use();
+  }
+  Referee referee(std::move(added), scriptIsComplete);
+  for (const auto& [id, doubt] : seeds.doubts()) {
+    if (!result.inside) result.inside = referee.confirm(doubt);
+  }
+  for (const Doubt& doubt : outputDoubts) {
+    if (!result.atOutput) result.atOutput = referee.confirm(doubt);
+  }
+  referee.reportExtraConstraints(result);
+}
+
 }  // namespace
 
 Annotated annotate(std::string_view bytes, const AnnotateOptions& options) try {
@@ -135,14 +161,24 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) try {
   Annotated result;
   const Domain stated = readDomain(file.metadata());
   const Facts inputs = readInputs(model, options, stated);
-  const Dims variable = variableInputs();
-  Walker(model, nullptr).run(inputs);
-  reportPinned(variable, result.warnings);
-  reserveDeclaredNames(model);
-  adoptOutputNames(model);
-  checkDeclared(model, result.warnings);
-  rewrite(model, options.simplify, result.warnings);
-  declareFacts(model, true);
+  std::optional<StatedShapes> shapes;
+  {
+    const AssumedDefaults defaults;
+    if (!defaults.arePossible()) throw UsageError("no input sizes meet the assumptions");
+    const Dims variable = variableInputs();
+    Walker(model, nullptr).run(inputs);
+    reportPinned(variable, result.warnings);
+    reserveDeclaredNames(model);
+    adoptOutputNames(model);
+    checkDeclared(model, result.warnings);
+    declareFacts(model, true);
+    shapes.emplace(model);
+  }
+  if (options.simplify || shapes->decideAnything()) {
+    Walker(model, nullptr).run(inputs);
+    rewrite(model, options.simplify, result.warnings);
+    shapes->complete(model);
+  }
   takeStock(model, result);
   const auto metadata = describeDomain(stated, options.domain);
   result.isPatch = options.allowPatch && !model.rewritten && model.graphs.size() == 1;
@@ -154,37 +190,40 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) try {
 }
 
 Finished finishExport(std::string_view bytes, const ExportFacts& facts) {
-  SymbolMap& map = SymbolMap::instance();
-  const bool scriptIsComplete = map.isComplete();
   ModelFile file(bytes);
   Model& model = file.model();
+  for (Initializer& initializer : model.main().initializers) {
+    if (!facts.replaceable.contains(std::string(model[initializer.value].name))) continue;
+    initializer.fact = TensorFact(initializer.fact.tensor().dtype, initializer.fact.tensor().shape);
+  }
   Finished result;
-  Seeds seeds;
-  std::vector<Doubt> outputDoubts;
-  std::vector<Constraint> added;
-  Warnings pinned;
+  const bool scriptIsComplete = SymbolMap::instance().isComplete();
+  Facts inputs;
+  std::optional<OutputNames> names;
+  std::optional<StatedShapes> shapes;
   {
-    const SymbolMap::Scope scope(map);
+    const AssumedDefaults defaults;
+    inputs = adoptInputs(model);
     const Dims variable = variableInputs();
-    Walker(model, &seeds).run(adoptInputs(model));
-    outputDoubts = seedOutputs(model, facts.outputs, seeds);
-    added = scope.constraints();
-    reportPinned(variable, pinned);
-    rewrite(model, facts.simplify, result.warnings);
-    const OutputNames names(model, facts, result.warnings);
-    declareFacts(model, false);
-    names.declare(model);
-  }
-  Referee referee(std::move(added), scriptIsComplete);
-  for (const auto& [id, doubt] : seeds.doubts()) {
-    if (!result.inside) result.inside = referee.confirm(doubt);
-  }
-  for (const Doubt& doubt : outputDoubts) {
-    if (!result.atOutput) result.atOutput = referee.confirm(doubt);
-  }
-  referee.reportExtraConstraints(result);
-  if (result.extraConstraints.empty())
+    Warnings pinned;
+    walkAgainstScript(model, inputs, facts.outputs, Seeds(facts.withDefaults), scriptIsComplete,
+                      result, [&] {
+                        reportPinned(variable, pinned);
+                        names.emplace(model, facts, result.warnings);
+                        declareFacts(model, false);
+                        shapes.emplace(model);
+                      });
+    if (result.atOutput || !result.extraConstraints.empty()) return result;
     std::ranges::move(pinned, std::back_inserter(result.warnings));
+  }
+  Finished beyond;
+  walkAgainstScript(model, inputs, facts.outputs, Seeds(), scriptIsComplete, beyond, [&] {
+    rewrite(model, facts.simplify, result.warnings);
+    if (facts.guard) guardDomain(model);
+    shapes->complete(model);
+    names->declare(model);
+  });
+  if (beyond.atOutput || !beyond.extraConstraints.empty()) return beyond;
   takeStock(model, result);
   result.model = file.serialize(facts.metadata);
   return result;

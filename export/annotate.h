@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "csrc/shape/constraint.h"
@@ -27,11 +28,17 @@ struct AnnotateOptions {
 struct ExportFacts {
   /// For each graph output, in order. Unknown where the JIT pass proved nothing.
   Facts outputs;
+  /// By value name: sharper facts, which hold only with the defaults of the domain.
+  std::unordered_map<std::string, Fact> withDefaults;
   /// The names that the user gave output dims: output name, axis, dim name.
   std::map<std::string, std::map<int64_t, std::string>> outputDimNames;
   /// Written to `metadata_props`.
   std::map<std::string, std::string> metadata;
   bool simplify = true;
+  /// Makes the file check its inputs against the domain, which then holds defaults.
+  bool guard = false;
+  /// The initializers that training, or a caller, may give other values.
+  std::set<std::string> replaceable = {};
 };
 
 /// A value whose ONNX form provably differs from the TorchScript value that it stands for.

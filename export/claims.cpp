@@ -49,7 +49,6 @@ class Declarer {
     }
   }
 
- private:
   void declare(Value& value) {
     std::optional<DeclaredType>& declared = value.declared;
     if (declared && !keepUnproved_) declared->dims.reset();
@@ -74,6 +73,7 @@ class Declarer {
     for (const Expr dim : tensor.dims()) declared->dims->push_back(spelled(dim.simplified()));
   }
 
+ private:
   DeclaredDim spelled(Expr dim) {
     // A negative size belongs to a value that is never computed.
     if (dim.isConstant()) return {std::max<int64_t>(dim.value(), -1), {}};
@@ -138,6 +138,13 @@ class DeclarationChecker {
 
 void declareFacts(Model& model, bool keepUnproved) {
   Declarer(model, keepUnproved).declareAll(model.main(), model.main().inputs.size());
+}
+
+void declareNewFacts(Model& model, size_t first) {
+  Declarer declarer(model, false);
+  for (size_t id = first; id < model.values.size(); ++id) {
+    if (!model.values[id].declared) declarer.declare(model.values[id]);
+  }
 }
 
 void reserveDeclaredNames(const Model& model) {
@@ -215,7 +222,7 @@ OutputNames::OutputNames(const Model& model, const ExportFacts& facts, Warnings&
         introduced.emplace(name, dim);
         pool().reserveName(name);
         pool().setName(dim, name);
-      } else if (!eq(*meaning, dim).isTrue()) {
+      } else if (!eq(*meaning, dim).isTrue() && dim.str() != name) {
         warnings.push_back(std::format(
             "axis {} of the output '{}' is not proved to be '{}', so it is written as {}", axis,
             output.name, name, dim.str()));

@@ -11,6 +11,8 @@ using Warnings = std::vector<std::string>;
 /// Makes each value but the main graph's inputs declare its fact. With `keepUnproved`, a declared
 /// shape stays where the rank is not known; without it, it goes.
 void declareFacts(Model& model, bool keepUnproved);
+/// The same for the values from `first` on that declare nothing yet.
+void declareNewFacts(Model& model, size_t first);
 
 /// Keeps made-up names from colliding with those that the file declares.
 void reserveDeclaredNames(const Model& model);

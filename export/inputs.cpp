@@ -5,6 +5,7 @@
 #include <set>
 
 #include "csrc/expr/parser.h"
+#include "csrc/shape/defaults.h"
 #include "csrc/shape/inputs.h"
 #include "csrc/shape/kernels/contents.h"
 #include "csrc/shape/spec_syntax.h"
@@ -58,12 +59,14 @@ Fact declaredFact(const Value& value, const DimSource& open) {
   return fact;
 }
 
-/// States the dims as they were specified, not as the constraints have since rewritten them.
+/// States the dims as they were specified, not as the constraints have since rewritten them. One
+/// that can only have one size is fixed, so that a runtime refuses the others.
 void declareDims(Model& model, Value& input, const Dims& dims) {
   auto& declared = input.declared->dims.emplace();
   for (const Expr dim : dims) {
-    declared.push_back(dim.isConstant() ? DeclaredDim{dim.value(), {}}
-                                        : DeclaredDim{-1, model.keep(dim.str())});
+    const auto size = dim.constant();
+    declared.push_back(size ? DeclaredDim{*size, {}}
+                            : DeclaredDim{-1, model.keep(byLabel(dim).str())});
   }
 }
 
@@ -114,15 +117,53 @@ Fact specifiedInput(Model& model, Value& input, const Spec& spec, const TensorFa
 }
 
 /// A spec may have replaced a symbol that a condition is about. Assuming less is sound.
-void assumeWhereKnown(const std::vector<std::string>& conditions) {
+void assumeWhereKnown(const DimReader& reader, const std::vector<std::string>& conditions) {
   for (const std::string& text : conditions) {
-    Cond condition;
     try {
-      condition = parseCond(text, knownSymbols(pool()));
+      parseCond(text, knownSymbols(pool()));
     } catch (const UsageError&) {
       continue;
     }
-    SymbolMap::instance().assume(condition);
+    reader.assumeOfEachAxis(text);
+  }
+}
+
+/// A caller may leave out an input that has an initializer, which need not be in the default range.
+void allowInitializers(const Model& model, Domain& domain) {
+  for (const Initializer& initializer : model.main().initializers) {
+    const auto& declared = model[initializer.value].declared;
+    if (!initializer.isDefault || !declared || !declared->dims || !initializer.fact.isTensor()) {
+      continue;
+    }
+    const Dims& sizes = initializer.fact.tensor().dims();
+    for (size_t axis = 0; axis < std::min(sizes.size(), declared->dims->size()); ++axis) {
+      const DeclaredDim& dim = (*declared->dims)[axis];
+      if (dim.size >= 0 || Pool::kDefaultRange.contains(sizes[axis].value())) continue;
+      Range& range = domain.defaultRanges.try_emplace(std::string(dim.name), Pool::kDefaultRange)
+                         .first->second;
+      range = range.hull(Range::point(sizes[axis].value()));
+    }
+  }
+}
+
+/// The other shapes will refer to a dim that had no name.
+void nameAnonymousDims(Model& model, const std::map<ValueId, Spec>& specs) {
+  std::set<std::string_view> taken;
+  std::vector<DeclaredDim*> anonymous;
+  for (const ValueId id : model.main().inputs) {
+    Value& input = model[id];
+    const bool hasSequence =
+        input.declared && std::ranges::count(input.declared->containers, Container::Sequence) > 0;
+    if (specs.contains(id) || !input.declared || !input.declared->dims || hasSequence) continue;
+    for (DeclaredDim& dim : *input.declared->dims) {
+      taken.insert(dim.name);
+      if (dim.size < 0 && isPlaceholder(dim.name)) anonymous.push_back(&dim);
+    }
+  }
+  for (int count = 0; DeclaredDim* dim : anonymous) {
+    do {
+      dim->name = model.keep("S" + std::to_string(count++));
+    } while (taken.contains(dim->name));
   }
 }
 
@@ -167,8 +208,11 @@ Fact adoptedInput(Model& model, Value& input) {
 
 Facts readInputs(Model& model, const AnnotateOptions& options, const Domain& stated) {
   const std::map<ValueId, Spec> specs = specsByInput(model, options.inputs);
-  Domain domain = options.domain;
-  domain.ranges.insert(stated.ranges.begin(), stated.ranges.end());
+  nameAnonymousDims(model, specs);
+  Domain domain = options.domain.promised();
+  // The metadata does not say which ranges were promised.
+  domain.defaultRanges = stated.ranges;
+  allowInitializers(model, domain);
   DimReader reader(domain);
   for (const ValueId id : model.main().inputs) {
     const auto& declared = model[id].declared;
@@ -176,32 +220,26 @@ Facts readInputs(Model& model, const AnnotateOptions& options, const Domain& sta
     for (const DeclaredDim& dim : *declared->dims) reader.notice(std::string(dim.name));
   }
   const auto read = [&](const DeclaredDim& dim) {
-    if (!isPlaceholder(dim.name)) return reader.readForeign(std::string(dim.name));
-    return reader.anonymous();
+    return reader.readDeclared(std::string(dim.name));
   };
   for (const ValueId id : model.main().inputs) {
-    Value& input = model[id];
-    if (specs.contains(id)) continue;
-    input.fact = declaredFact(input, read);
-    if (!isPlainTensor(input) || !input.declared->dims) continue;
-    // The other shapes will refer to a dim that had no name.
-    for (size_t axis = 0; DeclaredDim& dim : *input.declared->dims) {
-      const Expr size = input.fact.tensor().dims()[axis++];
-      if (dim.size < 0 && isPlaceholder(dim.name)) dim.name = model.keep(size.str());
-    }
+    if (!specs.contains(id)) model[id].fact = declaredFact(model[id], read);
   }
 
   const ValueIds required = requiredInputs(model.main());
   std::vector<Parameter> parameters;
   for (const ValueId id : required)
     parameters.push_back({std::string(model[id].name), {Kind::Tensor, {}}, Fact()});
-  const auto bound = bindInputs(parameters, options.inputs, options.domain);
+  Domain ofSpecs = options.domain.promised();
+  ofSpecs.assumptions.clear();
+  const auto bound = bindInputs(parameters, options.inputs, ofSpecs);
   for (size_t i = 0; i < bound.size(); ++i) {
     if (!bound[i].given) continue;
     Value& input = model[required[i]];
     input.fact = specifiedInput(model, input, specs.at(required[i]), bound[i].fact.tensor());
   }
-  assumeWhereKnown(stated.assumptions);
+  assumeWhereKnown(reader, stated.assumptions);
+  reader.finish();
   Facts facts;
   for (const ValueId id : model.main().inputs) facts.push_back(model[id].fact);
   return facts;

@@ -16,15 +16,17 @@ bool isPortable(Expr dim) {
 
 }  // namespace
 
-Seeds::Seeds() : mark_(SymbolMap::instance().pool().symbolCount()) {}
+Seeds::Seeds(std::unordered_map<std::string, Fact> sharper)
+    : sharper_(std::move(sharper)), mark_(SymbolMap::instance().pool().symbolCount()) {}
 
 Fact Seeds::refine(ValueId id, const std::string& name, const Fact& own,
                    const std::vector<Cond>& path) {
   const SymbolMap& map = SymbolMap::instance();
-  const Fact* seed = map.find(name);
-  if (seed == nullptr || !map.isProved(name)) return own;
+  if (!map.isProved(name)) return own;
+  const auto sharper = sharper_.find(name);
+  const Fact& seed = sharper != sharper_.end() ? sharper->second : *map.find(name);
   std::optional<Doubt> doubt;
-  Fact refined = combine(own, *seed, doubt);
+  Fact refined = combine(own, seed, doubt);
   if (doubt) doubts_[id] = {name, doubt->expected, doubt->found, path};
   return refined;
 }

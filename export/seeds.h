@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
 #include "export/graph.h"
 
@@ -19,7 +20,8 @@ struct Doubt {
 class Seeds {
  public:
   /// The symbols that exist now are TorchScript's.
-  Seeds();
+  /// The facts in `sharper` take the place of the `SymbolMap`'s.
+  explicit Seeds(std::unordered_map<std::string, Fact> sharper = {});
 
   /// `own`, completed by the current `SymbolMap`'s fact for `name`.
   Fact refine(ValueId id, const std::string& name, const Fact& own, const std::vector<Cond>& path);
@@ -34,6 +36,7 @@ class Seeds {
  private:
   Expr better(Expr own, Expr seed) const;
 
+  std::unordered_map<std::string, Fact> sharper_;
   int mark_;
   std::map<ValueId, Doubt> doubts_;
 };

@@ -38,9 +38,9 @@ Domain readDomain(const Metadata& metadata) {
 }
 
 Metadata describeDomain(Domain stated, const Domain& given) {
-  for (const Expr input : SymbolMap::instance().pool().inputs()) {
-    stated.ranges[input.node()->symbol.name] = input.node()->symbol.range;
-  }
+  const Defaults& defaults = SymbolMap::instance().droppedDefaults();
+  for (const auto& [size, range] : defaults.ranges) stated.ranges[size.node()->symbol.name] = range;
+  for (const auto& [axis, meaning] : defaults.labels) stated.ranges.erase(axis.node()->symbol.name);
   for (const std::string& text : given.assumptions) {
     if (std::ranges::count(stated.assumptions, text) == 0) stated.assumptions.push_back(text);
   }

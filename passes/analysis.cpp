@@ -86,7 +86,7 @@ void forEachValue(jit::Graph& graph, const Visit& visit) {
 
 Analysis analyzeWith(const Program& program, const Request& request, const Hooks& hooks) {
   OperatorTable operators;
-  for (Volatility volatility;;) {
+  for (Volatility volatility{request.replaceable, {}, {}};;) {
     const SymbolMap::Guard guard;
     Analysis analysis = analyzeOnce(program, request, hooks, volatility, operators);
     analysis.map = guard.map();

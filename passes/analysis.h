@@ -13,6 +13,8 @@ struct Request {
   Domain domain;
   /// Takes the inputs to be separate tensors on the CPU, as those of an ONNX file are.
   bool forExport = false;
+  /// The model's tensors whose values may be replaced later, by their `TensorImpl`.
+  std::set<const void*> replaceable = {};
 };
 
 /// The facts of one program. It owns its graph and its `SymbolMap`.

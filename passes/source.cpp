@@ -45,8 +45,11 @@ std::optional<Line> firstLineOutsideTorch(const std::string& stack) {
     const size_t open = frame.rfind('(', close);
     if (close == std::string_view::npos || open == std::string_view::npos) break;
     Line line{std::string(frame.substr(0, open))};
-    // The frames beyond this one are those of whoever asked for the trace.
-    if (line.file.ends_with("/torch/jit/_trace.py")) break;
+    // The frames from these on are those of whoever asked for the trace.
+    if (line.file.ends_with("/torch/jit/_trace.py") ||
+        line.file.ends_with("/shapeprop/tracing/subject.py")) {
+      break;
+    }
     std::from_chars(frame.data() + open + 1, frame.data() + close, line.number);
     if (!isInsideTorch(line.file)) return line;
   }

@@ -17,8 +17,6 @@ using Kind = Fact::Kind;
 using Form = Spec::Form;
 
 constexpr size_t kMaxRank = 64;
-/// Offsets and counts start at 0, unlike sizes.
-constexpr Range kIntegerRange{0, Pool::kDefaultRange.hi};
 
 template <typename Number>
 std::optional<Number> asNumber(const std::string& text) {
@@ -88,7 +86,7 @@ class SpecReader {
       case Kind::Dict:
         return dict(spec, type, name);
       case Kind::Int:
-        if (word(spec, name, "an int") == "int") return dims_.symbol(name, kIntegerRange);
+        if (word(spec, name, "an int") == "int") return dims_.integer(name);
         return integer(spec.text);
       case Kind::Float:
         if (word(spec, name, "a float") == "float") return Real();
@@ -110,21 +108,21 @@ class SpecReader {
   }
 
   Expr integer(const std::string& text) {
-    const Expr value = parseExpr(
-        text, [&](const std::string& symbol) { return dims_.symbol(symbol, Pool::kDefaultRange); });
+    const Expr value =
+        parseExpr(text, [&](const std::string& symbol) { return dims_.size(symbol); });
     if (!value.dependsOnlyOnInputs()) throw UsageError("the expression is too large");
     return value;
   }
 
   Fact boolean(const std::string& text, const std::string& name) {
-    if (text == "bool") return ge(dims_.symbol(name, {0, 1}), 1);
+    if (text == "bool") return ge(dims_.flag(name), 1);
     if (text == "True" || text == "true" || text == "1") return Cond(true);
     if (text == "False" || text == "false" || text == "0") return Cond(false);
     throw UsageError("'" + name + "' is a bool: write 'bool', 'True' or 'False'");
   }
 
   Expr dim(const Spec& spec) {
-    if (spec.form == Form::Quoted) return dims_.readForeign(spec.text);
+    if (spec.form == Form::Quoted) return dims_.readQuoted(spec.text);
     if (spec.form == Form::Bare) return dims_.readSpec(spec.text);
     if (spec.form == Form::Group && spec.text.empty() && spec.items.size() == 1) {
       return dim(spec.items.front());

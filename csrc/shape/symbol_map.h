@@ -16,6 +16,18 @@ enum class Evidence : uint8_t {
   Traced,
 };
 
+/// What is only taken for granted of the input sizes, and what the user has not promised.
+struct Defaults {
+  /// An axis that is a symbol of its own, and the size that its label says it is.
+  struct Label {
+    Expr axis;
+    Expr meaning;
+  };
+
+  std::vector<std::pair<Expr, Range>> ranges;
+  std::vector<Label> labels;
+};
+
 /// The state that every pass and the ONNX side share: symbols, constraints, mutable objects, and
 /// facts by value name.
 ///
@@ -54,6 +66,9 @@ class SymbolMap {
   /// Restricts the domain to inputs for which `condition` holds. Throws `UsageError` if none does.
   void assume(const Cond& condition);
   const std::vector<Cond>& assumptions() const { return assumptions_; }
+
+  /// The defaults that were left out of a `Domain` with `promisesOnly`.
+  Defaults& droppedDefaults() { return droppedDefaults_; }
 
   /// Notes that some requirement could not be stated, so the constraints may accept too much.
   void markIncomplete() { complete_ = false; }
@@ -120,6 +135,7 @@ class SymbolMap {
   Heap heap_;
   std::vector<Constraint> constraints_;
   std::vector<Cond> assumptions_;
+  Defaults droppedDefaults_;
   bool complete_ = true;
   std::function<Site()> siteSource_;
   std::unordered_map<std::string, Entry> values_;

@@ -126,7 +126,7 @@ class Writer {
     if (node.source != nullptr) {
       graph.mutable_node()->UnsafeArenaAddAllocated(node.source);
     } else {
-      graph.add_node();
+      graph.add_node()->set_name(nameOf(node.outputs.at(0)));
     }
     onnx::NodeProto& proto = *graph.mutable_node()->rbegin();
     if (proto.op_type() != node.op) proto.set_op_type(std::string(node.op));

@@ -27,7 +27,7 @@ void assumeConstraints(const Analysis& analysis, Domain& domain) {
   for (const Constraint& constraint : analysis.map->constraints()) {
     if (constraint.condition.allExprs(
             [](Expr e) { return e.dependsOnlyOnInputs() && !e.hasSymbolicDivisor(); })) {
-      domain.assumptions.push_back(constraint.condition.str());
+      domain.constraints.push_back(constraint.condition.str());
     }
   }
 }
@@ -62,6 +62,26 @@ void addLeaves(const c10::IValue& value, std::vector<c10::IValue>& leaves) {
   for (const c10::IValue& member : membersOf(value)) addLeaves(member, leaves);
 }
 
+/// The model's own tensors, but not the constants of its code.
+std::set<const void*> tensorsOf(const Program& program, const WeightNames& weights) {
+  std::set<const void*> tensors;
+  for (const auto& [tensor, name] : weights) tensors.insert(tensor);
+  const std::function<void(const c10::IValue&)> visit = [&](const c10::IValue& value) {
+    if (value.isTensor()) tensors.insert(value.unsafeToTensorImpl());
+    std::ranges::for_each(membersOf(value), visit);
+  };
+  if (program.self) {
+    for (const c10::IValue& attribute : program.self->attributes()) visit(attribute);
+  }
+  return tensors;
+}
+
+/// The request that rewrites may rely on.
+Request forRewriting(Request request, const ExportOptions& options) {
+  request.domain.promisesOnly = !options.trustDefaults;
+  return request;
+}
+
 std::string_view cureForState(const Program& program, State policy) {
   if (program.self && policy == State::Refuse) {
     return "use --lift-state (lift_state=True) to pass it in and out, or --freeze-state to start "
@@ -73,8 +93,10 @@ std::string_view cureForState(const Program& program, State policy) {
 }  // namespace
 
 std::vector<std::string> ExportGraph::settleState(Program& program, Request& request,
-                                                  State policy) {
-  const Request stateless = policy == State::Lift ? withoutStateSizes(request) : request;
+                                                  const ExportOptions& options) {
+  const State policy = options.state;
+  const Request stateless =
+      forRewriting(policy == State::Lift ? withoutStateSizes(request) : request, options);
   const auto analyzeCopy = [&](const Request& asked) {
     original_ = analyze({program.graph->copy(), program.self, program.schema}, asked);
     return findSlots(*original_);
@@ -96,12 +118,15 @@ std::vector<std::string> ExportGraph::settleState(Program& program, Request& req
     results.push_back(count == 1 ? "output" : "output." + std::to_string(i));
   }
   if (policy != State::Lift) return results;
+  const auto promised = request.domain.ranges;
   for (const auto& [name, first] :
        slots.empty() ? std::vector<LiftedState>() : liftState(program, request, slots)) {
     results.push_back(std::string(kNextPrefix) + name);
     addLeaves(first, firstState);
   }
-  analyzeCopy(request);
+  // The ranges of the state follow from the defaults, so they are defaults too.
+  request.domain.defaultRanges.merge(std::exchange(request.domain.ranges, promised));
+  analyzeCopy(forRewriting(request, options));
   return results;
 }
 
@@ -110,9 +135,13 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
   request.forExport = true;
   WeightNames names = bindWeights(*program.graph, weights);
   const size_t ownResults = program.graph->outputs().size();
-  const std::vector<std::string> results = settleState(program, request, options.state);
-  addWeightNames(*original_, names);
-  assumeConstraints(*original_, request.domain);
+  if (options.weightsMayChange) request.replaceable = tensorsOf(program, names);
+  const std::vector<std::string> results = settleState(program, request, options);
+  const Analysis promised = *std::move(original_);
+  original_ = analyze({program.graph->copy(), program.self, program.schema}, request);
+  addWeightNames(promised, names);
+  request = forRewriting(request, options);
+  assumeConstraints(promised, request.domain);
   jit::Graph& graph = *program.graph;
   const std::string_view cure = cureForState(program, options.state);
 
@@ -160,7 +189,7 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
     }
     graph.eraseInput(0);
   }
-  nameSeeds();
+  nameSeeds(walkWithDefaults(operators));
   parameters = liftWeights(*prepared_, names);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "passes/analysis.h"
+#include "passes/operators.h"
 
 namespace shapeprop {
 
@@ -23,6 +24,10 @@ struct ExportOptions {
   int64_t opset = 16;
   /// Operators such as "aten::erfc" that the user has a lowering for, and that are not rewritten.
   std::vector<std::string> lowered;
+  /// Whether training, or a caller, may give the weights and buffers other values.
+  bool weightsMayChange = false;
+  /// Lets rewrites rely on the defaults of the domain. The file must then check them.
+  bool trustDefaults = false;
 };
 
 /// The graph that the ONNX exporter is given: flat tensors in and out, no module, no write, and
@@ -36,9 +41,10 @@ class ExportGraph {
   ExportGraph(Program program, Request request, const Weights& weights = {},
               const ExportOptions& options = {});
 
-  /// The analysis of the model as it was given. Its constraints include the model's asserts.
+  /// The analysis of the model as it was given, with the defaults of the domain. Its constraints
+  /// include the model's asserts.
   const Analysis& original() const { return *original_; }
-  /// The analysis of the prepared graph, which assumes those constraints.
+  /// The analysis of the prepared graph, which assumes the model's constraints and no default.
   const Analysis& prepared() const { return *prepared_; }
   const std::shared_ptr<jit::Graph>& graph() const { return prepared_->program.graph; }
 
@@ -71,19 +77,25 @@ class ExportGraph {
   void findSeeds(const std::shared_ptr<jit::Graph>& converted);
   /// Enters the facts in the prepared analysis's `SymbolMap`, under their ONNX names.
   void publishSeeds();
+  /// By ONNX name: sharper facts, which hold only with the defaults of the domain.
+  std::unordered_map<std::string, Fact> seedsWithDefaults;
   /// Where the ONNX value of this name came from.
   Site siteOfConverted(const std::string& name) const;
 
  private:
   struct Seed {
     Fact fact;
+    /// Unknown unless it may be sharper.
+    Fact withDefaults;
     c10::Symbol op;
   };
 
   /// Analyses the model, and deals with its state. Returns the names of its results.
   std::vector<std::string> settleState(Program& program, Request& request,
-                                       ExportOptions::State policy);
-  void nameSeeds();
+                                       const ExportOptions& options);
+  /// Walks the finished graph, whose inputs are the ports. Empty if that could prove no more.
+  std::optional<Findings> walkWithDefaults(OperatorTable& operators);
+  void nameSeeds(const std::optional<Findings>& withDefaults);
 
   std::optional<Analysis> original_;
   std::optional<Analysis> prepared_;

@@ -1,5 +1,7 @@
 // Carries the facts of an `ExportGraph` through the exporter's conversion.
 
+#include "csrc/shape/defaults.h"
+#include "passes/interpreter.h"
 #include "passes/source.h"
 #include "passes/specialize/export_graph.h"
 #include "passes/types.h"
@@ -19,7 +21,29 @@ bool changesFormInOnnx(jit::Node* node, const TensorFact& tensor) {
 
 }  // namespace
 
-void ExportGraph::nameSeeds() {
+std::optional<Findings> ExportGraph::walkWithDefaults(OperatorTable& operators) {
+  const auto isExact = [&](const jit::Value* value) {
+    const Fact& fact = prepared_->findings.of(value);
+    return !fact.isTensor() ||
+           (fact.tensor().shape &&
+            std::ranges::all_of(*fact.tensor().shape, &Expr::dependsOnlyOnInputs));
+  };
+  const auto hasExactResults = [&](jit::Node* node) {
+    return std::ranges::all_of(node->outputs(), isExact);
+  };
+  if (prepared_->map->droppedDefaults().ranges.empty() ||
+      std::ranges::all_of(allNodes(graph()->block()), hasExactResults)) {
+    return std::nullopt;
+  }
+  const AssumedDefaults defaults;
+  Facts arguments;
+  std::ranges::transform(inputs, std::back_inserter(arguments), &Port::fact);
+  Findings findings;
+  Interpreter(operators, prepared_->state, findings, true).run(*graph(), arguments);
+  return findings;
+}
+
+void ExportGraph::nameSeeds(const std::optional<Findings>& withDefaults) {
   TensorTypes types;
   const auto describe = [&](jit::Value* value, const Fact& fact) {
     if (value->type()->kind() != c10::TypeKind::TensorType ||
@@ -29,7 +53,8 @@ void ExportGraph::nameSeeds() {
     value->setType(known ? types.typeOf(fact.tensor()) : c10::TensorType::get());
     if (!known) return;
     value->setDebugName("proved_" + std::to_string(seeds_.size()));
-    seeds_[value->debugName()] = {fact, value->node()->kind()};
+    seeds_[value->debugName()] = {fact, withDefaults ? withDefaults->of(value) : Fact(),
+                                  value->node()->kind()};
   };
   for (size_t i = 0; i < inputs.size(); ++i) describe(graph()->inputs()[i], inputs[i].fact);
   // The exporter only gives readable names to the values of nodes that have a scope.
@@ -61,7 +86,10 @@ void ExportGraph::findSeeds(const std::shared_ptr<jit::Graph>& converted) {
 }
 
 void ExportGraph::publishSeeds() {
-  for (const auto& [value, seed] : found_) prepared().map->set(value->debugName(), seed.fact);
+  for (const auto& [value, seed] : found_) {
+    prepared().map->set(value->debugName(), seed.fact);
+    if (seed.withDefaults.isTensor()) seedsWithDefaults[value->debugName()] = seed.withDefaults;
+  }
 }
 
 Site ExportGraph::siteOfConverted(const std::string& name) const {

@@ -5,7 +5,7 @@
 namespace shapeprop {
 
 Program specialize(Program program, const Request& request) {
-  Pipeline pipeline(std::move(program), request);
+  Pipeline pipeline(std::move(program), {request.inputs, request.domain.promised()});
   pipeline.fold();
   return pipeline.program();
 }

@@ -26,8 +26,18 @@ Request makeRequest(std::vector<std::string> inputs, const Ranges& ranges,
   return request;
 }
 
+Request withDefaults(Request request, std::set<std::string> labels, const Ranges& ranges) {
+  request.domain.labels = std::move(labels);
+  for (const auto& [name, ends] : ranges) {
+    request.domain.defaultRanges[name] = {ends.first, ends.second};
+  }
+  return request;
+}
+
 void bindAnalysis(py::module_& module) {
-  py::class_<Request>(module, "Request").def(py::init(&makeRequest));
+  py::class_<Request>(module, "Request")
+      .def(py::init(&makeRequest))
+      .def("with_defaults", &withDefaults);
   py::class_<Program>(module, "Program")
       .def(py::init([](const jit::Module& model, const std::string& method) {
         return Program::of(model, method);
@@ -69,12 +79,15 @@ Fact asTensor(const Fact& fact) {
 
 py::dict finish(const ExportGraph& self, const py::bytes& model,
                 const std::vector<std::string>& inputNames, DimNames outputDimNames,
-                std::map<std::string, std::string> metadata, bool simplify) {
+                std::map<std::string, std::string> metadata, bool simplify, bool guarded,
+                std::set<std::string> replaceable) {
   const SymbolMap::Guard guard(self.prepared().map);
   for (size_t i = 0; i < self.inputs.size(); ++i) {
     guard.map()->setInput(inputNames.at(i), asTensor(self.inputs[i].fact));
   }
-  onnx_side::ExportFacts facts{{}, std::move(outputDimNames), std::move(metadata), simplify};
+  onnx_side::ExportFacts facts{
+      {},      self.seedsWithDefaults, std::move(outputDimNames), std::move(metadata), simplify,
+      guarded, std::move(replaceable)};
   for (const auto& output : self.outputs) facts.outputs.push_back(asTensor(output.fact));
   const onnx_side::Finished done = onnx_side::finishExport(std::string_view(model), facts);
 
@@ -102,7 +115,8 @@ void bindExport(py::module_& module) {
       .value("LIFT", State::Lift)
       .value("FREEZE", State::Freeze);
   py::class_<ExportOptions>(module, "ExportOptions")
-      .def(py::init<State, bool, std::vector<std::string>, int64_t, std::vector<std::string>>());
+      .def(py::init<State, bool, std::vector<std::string>, int64_t, std::vector<std::string>, bool,
+                    bool>());
   py::class_<ExportGraph>(module, "ExportGraph")
       .def(py::init<Program, Request, const ExportGraph::Weights&, const ExportOptions&>())
       .def_readonly("first_state", &ExportGraph::firstState)

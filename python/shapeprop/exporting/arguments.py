@@ -1,5 +1,6 @@
 """Turns the example arguments and `dynamic_axes` of an export into input specs."""
 
+import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +9,11 @@ from typing import Any
 import torch
 
 from shapeprop.errors import ShapeWarning, UsageError
+from shapeprop.jobs import Assumptions, Ranges, Specs, request_of
 
 DynamicAxes = Mapping[str, Mapping[int, str] | Sequence[int]]
 
+_ANY_SIZE = ("", "?")
 _DEFAULT_RANGE = (1, 2**24)
 _ANY_INTEGER = (-(2**62), 2**62)
 
@@ -32,10 +35,16 @@ class SpecWriter:
 
     input_names: Sequence[str]
     dynamic_axes: DynamicAxes
-    ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
+    labels: set[str] = field(default_factory=set)
+    #: For an integer, and for a size of the example that the default range leaves out.
+    default_ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
     used_keys: set[str] = field(default_factory=set)
     _leaves: int = 0
+
+    def request(self, specs: Specs, ranges: Ranges | None, assume: Assumptions) -> Any:
+        labels = {label.encode(errors="replace") for label in self.labels}
+        return request_of(specs, ranges, assume).with_defaults(labels, self.default_ranges)
 
     def spec(self, value: Any, *names: str) -> str:
         """`names` are those that `dynamic_axes` may know the value by, if it has no input name."""
@@ -60,7 +69,7 @@ class SpecWriter:
         if not isinstance(value, int):
             raise UsageError(f"cannot export with an argument of type {type(value).__name__}")
         symbol = f"value_{self._leaves}" if not names[0].isidentifier() else f"{names[0]}_value"
-        self.ranges[symbol] = _ANY_INTEGER
+        self.default_ranges[symbol] = _ANY_INTEGER
         self.sizes[symbol] = value
         return symbol
 
@@ -77,7 +86,14 @@ class SpecWriter:
                 dims[axis] = quoted(self._symbol(name, shape[axis]))
         return f"{dtype}[{','.join(dims)}]"
 
+    @property
+    def _taken(self) -> set[str]:
+        given = (named_axes(*entry).values() for entry in self.dynamic_axes.items())
+        return self.labels.union(*given)
+
     def _symbol(self, name: str, size: int) -> str:
+        if name in _ANY_SIZE:
+            name = next(f"S{n}" for n in itertools.count() if f"S{n}" not in self._taken)
         unique, count = name, 1
         while self.sizes.setdefault(unique, size) != size:
             count += 1
@@ -89,9 +105,13 @@ class SpecWriter:
                 ShapeWarning,
                 stacklevel=2,
             )
+        self.labels.add(unique)
         low, high = _DEFAULT_RANGE
         if not low <= size <= high:
-            self.ranges[unique] = (min(low, size), high if size <= high else _ANY_INTEGER[1])
+            self.default_ranges[unique] = (
+                min(low, size),
+                high if size <= high else _ANY_INTEGER[1],
+            )
         return unique
 
 

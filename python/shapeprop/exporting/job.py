@@ -16,7 +16,8 @@ from shapeprop.errors import ModelError, ShapeWarning, UsageError
 from shapeprop.exporting.arguments import DynamicAxes, SpecWriter, named_axes, script_specs
 from shapeprop.exporting.settings import Settings
 from shapeprop.exporting.summary import State, Summary, metadata
-from shapeprop.jobs import Specs, program_of, request_of
+from shapeprop.jobs import Specs, program_of
+from shapeprop.tracing import Verdict, check_trace
 
 #: The exporter guesses the types around these operators, and does not check its guesses.
 _LOOSELY_TYPED = re.compile("If|Loop|Sequence|Optional")
@@ -32,9 +33,31 @@ class Job:
     #: The aten operators that have a lowering from `register_custom_op_symbolic`.
     lowered_by_user: list[str]
     training: bool | None
+    #: Whether training, or a caller, may give the weights and buffers other values.
+    weights_may_change: bool
+    #: Whether the file relies on the defaults of the domain, and so checks them at run time.
+    guarded: bool = False
+    #: Of the trace of a Python module, once it is checked.
+    verdict: Verdict | None = None
     #: The native ExportGraph, once it is prepared.
     prepared: Any = None
     _output_axes: DynamicAxes = field(default_factory=dict)
+    _warnings: list[str] = field(default_factory=list)
+
+    def check_trace(self, model: torch.nn.Module, args: Sequence[Any], as_module: bool) -> None:
+        def request_for(inputs: Sequence[torch.Tensor], weights: Sequence[torch.Tensor]) -> Any:
+            writer = SpecWriter(self.input_names, self.dynamic_axes)
+            specs = [
+                writer.tensor(tensor.dtype, tensor.shape, self.input_names[index : index + 1])
+                for index, tensor in enumerate(inputs)
+            ]
+            specs += [writer.tensor(weight.dtype, weight.shape, ()) for weight in weights]
+            return writer.request(specs, self.settings.ranges, self.settings.assume)
+
+        if self.verdict is None and not self.dynamic_axes.keys().isdisjoint(self.input_names):
+            self.verdict = check_trace(model, args, request_for, as_module)
+        if self.verdict and (self.verdict.needs_defaults or self.verdict.limits):
+            self.guarded = True
 
     def prepare_script(self, model: Any, args: Sequence[Any]) -> None:
         program = program_of(model, self.settings.method)
@@ -66,12 +89,19 @@ class Job:
     def _prepare(
         self, program: Any, specs: Specs, writer: SpecWriter, weights: list[tuple[str, Any]]
     ) -> None:
-        ranges = {**writer.ranges, **(self.settings.ranges or {})}
-        request = request_of(specs, ranges, self.settings.assume)
-        options = self.settings.native(self.opset, self.lowered_by_user)
+        request = writer.request(specs, self._ranges(writer), self.settings.assume)
+        options = self.settings.native(
+            self.opset, self.lowered_by_user, self.weights_may_change, self.guarded
+        )
         self.prepared = _native.ExportGraph(program, request, weights, options)
-        _complete(self.input_names, self.prepared.input_names, "input", self.weight_names)
-        picked = list(map(self.settings.name_of_output, self.prepared.output_names))
+        taken = [*self.output_names, *self.weight_names]
+        inputs = [_unlike(name, taken) for name in self.prepared.input_names]
+        _complete(self.input_names, inputs, "input", self.weight_names)
+        taken = [*self.input_names, *self.weight_names]
+        picked = [
+            _unlike(name, taken) if (new := self.settings.name_of_output(name)) == name else new
+            for name in self.prepared.output_names
+        ]
         _complete(self.output_names, picked, "output", [])
         everything = Counter(self.input_names + self.output_names)
         everything.update(set(self.weight_names) - set(self.input_names))
@@ -80,15 +110,35 @@ class Job:
         self._output_axes = {
             key: axes for key, axes in self.dynamic_axes.items() if key not in writer.used_keys
         }
-        for key in self._output_axes.keys() - set(self.output_names):
-            _warn(f"dynamic_axes names '{key}', which is neither an input nor an output")
-        for warning in self.prepared.warnings:
-            _warn(warning)
+        self._warnings += [
+            f"dynamic_axes names '{key}', which is neither an input nor an output"
+            for key in self._output_axes.keys() - set(self.output_names)
+        ]
+        self._warnings += self.prepared.warnings
         if self.prepared.frozen and not self.settings.freeze_state:
-            _warn(
+            self._warnings.append(
                 f"the model sets {', '.join(map(repr, self.prepared.frozen))} from the sizes of "
                 "its first input; the export works them out on every call"
             )
+
+    def _ranges(self, writer: SpecWriter) -> dict[str, tuple[int, int]]:
+        """The user's, less the sizes for which the trace does not hold."""
+        ranges, verdict = dict(self.settings.ranges or {}), self.verdict or Verdict()
+        for name, limit in verdict.limits.items():
+            low, _ = ranges.get(name) or writer.default_ranges.get(name) or (1, limit)
+            ranges[name] = (low, limit)
+            self._warnings.append(
+                f"the module tests a size that passes a limit at {name}={limit + 1}, which is too "
+                f"large to check the trace at, so the file refuses any {name} above {limit}"
+            )
+        for name, reason in verdict.fixed.items():
+            ranges[name] = (writer.sizes[name],) * 2
+            self._warnings.append(
+                f"{name} cannot vary freely, and is fixed at {writer.sizes[name]}: {reason}. To "
+                "keep it dynamic, script that code, or give `ranges` or `assume` for which the "
+                "trace holds."
+            )
+        return ranges
 
     @property
     def weight_names(self) -> list[str]:
@@ -120,6 +170,8 @@ class Job:
             dim_names,
             metadata(analysis, state),
             self.settings.simplify,
+            self.guarded,
+            set(self.weight_names) if self.weights_may_change else set(),
         )
         if done["at_output"]:
             name, expected, found = done["inside"] or done["at_output"]
@@ -135,8 +187,8 @@ class Job:
         if any(_LOOSELY_TYPED.match(operator) for operator in done["operators"]):
             _check_types(done["model"])
         warn_of_pinned_sizes(analysis)
-        for warning in done["warnings"]:
-            _warn(warning)
+        for warning in self._warnings + done["warnings"]:
+            warnings.warn(warning, ShapeWarning, stacklevel=2)
         branches = list(dict.fromkeys(filter(None, self.prepared.removed_branches)))
         return done["model"], Summary(
             analysis,
@@ -162,8 +214,11 @@ def _check_types(model: bytes) -> None:
         ) from error
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, ShapeWarning, stacklevel=3)
+def _unlike(name: str, taken: list[str]) -> str:
+    """A name that the user did not choose gives way to one that they did."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _complete(given: list[str], defaults: list[str], what: str, more: list[str]) -> None:

@@ -9,7 +9,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -48,29 +48,59 @@ _users = 0
 
 
 def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> Any:
-    assert _thread.settings is not None
     options = inspect.signature(stock).bind(*positional, **keywords).arguments
+    job = _job_for(options)
+    try:
+        return _attempt(stock, options, job)
+    except ModelError:
+        if job.guarded:
+            raise
+    # What cannot be exported for sizes from 0, or for unequal axes of one label, is checked instead.
+    return _attempt(stock, options, replace(_job_for(options), guarded=True, verdict=job.verdict))
+
+
+def _job_for(options: dict[str, Any]) -> Job:
+    assert _thread.settings is not None
+    opset = options.get("opset_version") or _constants.ONNX_DEFAULT_OPSET
+    mode = _MODES.get(options.get("training", torch.onnx.TrainingMode.EVAL))
+    trains = getattr(options["model"], "training", False) if mode is None else mode
+    are_inputs = options.get("keep_initializers_as_inputs") or not options.get(
+        "export_params", True
+    )
+    return Job(
+        _thread.settings,
+        list(options.get("input_names") or ()),
+        list(options.get("output_names") or ()),
+        options.get("dynamic_axes") or {},
+        opset,
+        _lowered_by_user(opset),
+        mode,
+        bool(trains or are_inputs),
+    )
+
+
+def _attempt(stock: Callable[..., Any], given: dict[str, Any], job: Job) -> Any:
+    options = given | {"input_names": job.input_names, "output_names": job.output_names}
     model, args = options["model"], options["args"]
     args = args if isinstance(args, tuple | list) else (args,)
-    names = [list(options.get(key) or ()) for key in ("input_names", "output_names")]
-    opset = options.get("opset_version") or _constants.ONNX_DEFAULT_OPSET
-    axes = options.get("dynamic_axes") or {}
-    mode = _MODES.get(options.get("training", torch.onnx.TrainingMode.EVAL))
-    job = Job(_thread.settings, names[0], names[1], axes, opset, _lowered_by_user(opset), mode)
-    with output_to(options["f"]) as output, _exporter_lock, in_mode(model, mode):
+    if not options.get("export_params", True):  # Nobody could supply a folded weight.
+        options["do_constant_folding"] = False
+    with output_to(options["f"]) as output, _exporter_lock, in_mode(model, job.training):
         if not isinstance(model, _SCRIPT):
-            options["model"] = model = utils._pre_trace_quant_model(model, args)
+            traced = utils._pre_trace_quant_model(model, args)
+            if traced is not model:
+                job.check_trace(model, args, as_module=True)
+            model = traced
         if isinstance(model, _SCRIPT):
             job.prepare_script(model, args)
             # The exporter now needs no more of the model than its mode.
             stand_in = torch.nn.Identity().train(getattr(model, "training", False))
             options.update(model=stand_in, args=((),))
-        options.update(f=output.scratch, input_names=names[0], output_names=names[1])
         _thread.job, _thread.verbose = job, bool(options.get("verbose"))
         try:
             with warnings.catch_warnings():  # What it leaves unfolded is still right.
                 warnings.filterwarnings("ignore", "Constant folding - ")
-                result = stock(**options | {"dynamic_axes": {}})
+                result = stock(**options | {"f": output.scratch, "dynamic_axes": {}})
         except (RuntimeError, TypeError, IndexError) as error:
             if isinstance(error, Error) or job.prepared is None:
                 raise
@@ -86,6 +116,7 @@ def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> Any
 def _create_jit_graph(stock: Callable[..., Any], job: Job, model: Any, args: Any) -> Any:
     result = ()
     if job.prepared is None:
+        job.check_trace(model, args, as_module=False)
         before = tensor_attributes(model)
         weights = torch.jit._unique_state_dict(model, keep_vars=True)
         graph, _, result, _ = stock(model, args)
@@ -162,6 +193,8 @@ class _Passes:
             return getattr(torch._C, name)
         if name in self._SKIPPED or (name in self._QUIET and not _thread.verbose):
             return lambda *_: None
+        if name == "_jit_pass_onnx_deduplicate_initializers" and job.weights_may_change:
+            return lambda _graph, weights, _training: weights
         if name == "_jit_pass_onnx_assign_scoped_names_for_node_and_value":
             return functools.partial(self._rename, job, getattr(torch._C, name))
         return getattr(torch._C, name)

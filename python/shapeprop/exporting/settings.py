@@ -26,7 +26,9 @@ class Settings:
     dequantize: bool = False
     pick: Pick = ()
 
-    def native(self, opset: int, lowered_by_user: list[str]) -> Any:
+    def native(
+        self, opset: int, lowered_by_user: list[str], weights_may_change: bool, trust_defaults: bool
+    ) -> Any:
         if self.lift_state and self.freeze_state:
             raise UsageError("state can be lifted or frozen, but not both")
         state = _native.State.LIFT if self.lift_state else _native.State.REFUSE
@@ -36,6 +38,8 @@ class Settings:
             [group.encode(errors="replace") for group in self._new_names],
             opset,
             lowered_by_user,
+            weights_may_change,
+            trust_defaults,
         )
 
     def name_of_output(self, name: str) -> str:
