@@ -83,10 +83,10 @@ def _converted(name: str, value: Any, inputs: Inputs) -> np.ndarray:
     dtype = inputs.dtype(name)
     if array.ndim != len(inputs.leaves[name].get("shape", [])):
         raise _wrong_shape(name, array, inputs, {})
-    if array.dtype.kind in "biuf" or array.dtype.kind == dtype.kind:
+    if array.dtype.kind in "biuf":
         with np.errstate(all="ignore"):
             converted = array.astype(dtype, order="C")
-        if dtype.kind in "fc" or np.array_equal(converted, array):
+        if dtype.kind == "f" or np.array_equal(converted, array):
             return converted
     raise UsageError(f"the example's '{name}' has {array.dtype} values that are not {dtype}")
 

@@ -110,7 +110,7 @@ class Recipes:
         inputs, kind = self._inputs, self._inputs.dtype(name).kind
         given = self._example.get(name)
         sources: list[Source] = [] if given is None or not given.size else [Example(given)]
-        if kind in "fc":
+        if kind == "f":
             return sources or [FloatMask() if is_named_mask(name) else Floats()]
         if kind != "b" and len(inputs.leaves[name]["shape"]) < 2 and not is_named_mask(name):
             sources += map(Lengths, self._padded_dims(name))

@@ -8,6 +8,8 @@ import numpy as np
 _NOISE_MARGIN = 4
 #: A relative change that rounding alone does not make.
 _JUMP = 0.05
+#: So many elements are enough for a quantile.
+_SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
@@ -26,16 +28,23 @@ class Tolerance:
         """Which elements of two arrays of one shape differ."""
         if want.dtype.kind != "f":
             return np.asarray(want != got)
+        sizes = np.asarray(np.abs(want, dtype=np.promote_types(want.dtype, np.float32)))
+        sizes[~np.isfinite(sizes)] = 0
+        with np.errstate(all="ignore"):
+            off = np.asarray(~(np.abs(got - want.astype(sizes.dtype)) <= self.rtol * sizes))
+        if not off.any():
+            return off
         limits = np.finfo(want.dtype)
-        want, got = want.astype(np.float64), got.astype(np.float64)
-        sizes = np.where(np.isfinite(want), np.abs(want), 0)
         # Runtimes compute probabilities and activations to the last place of 1, at best.
-        last_place = min(2 * float(limits.eps), self.rtol) * min(sizes.max(initial=0), 1)
+        last_place = min(2 * float(limits.eps), self.rtol) * min(sizes.max(), 1)
         atol = self.rtol * self._floor(sizes) + last_place if self.atol is None else self.atol
+        atol = np.broadcast_to(atol, off.shape)[off]
+        want, got = want[off].astype(np.float64), got[off].astype(np.float64)
         # One side may overflow a step before the other.
         huge = np.minimum(np.abs(want), np.abs(got)) > limits.max / 4
         overflows = huge & (np.isinf(want) | np.isinf(got)) & (np.sign(want) == np.sign(got))
-        return np.asarray(~(np.isclose(got, want, self.rtol, atol, equal_nan=True) | overflows))
+        off[off.copy()] = ~(np.isclose(got, want, self.rtol, atol, equal_nan=True) | overflows)
+        return off
 
     def _floor(self, sizes: np.ndarray) -> np.ndarray:
         """The magnitude below which an element counts as zero.
@@ -45,7 +54,10 @@ class Tolerance:
         """
         if self.quantized or not sizes.any():
             return np.asarray(sizes.max(initial=0))
-        floor = np.asarray(np.quantile(sizes[sizes > 0], 0.1, method="lower"))
+        nonzero = sizes[sizes > 0]
+        if nonzero.size > _SAMPLE:
+            nonzero = np.random.default_rng(0).choice(nonzero, _SAMPLE)
+        floor = np.asarray(np.quantile(nonzero, 0.1, method="lower"))
         for axis in range(sizes.ndim):
             others = tuple(other for other in range(sizes.ndim) if other != axis)
             largest = sizes.max(others, keepdims=True)

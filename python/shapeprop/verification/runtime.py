@@ -8,7 +8,6 @@ import sys
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import onnx
 import torch
 
@@ -27,7 +26,7 @@ class FileFailsError(Exception):
         return bool(_MISSING_KERNEL.search(str(self.__cause__)))
 
 
-def _session(file: str | bytes, weights_folder: str | None = None) -> Any:
+def _session(file: str | bytes, weights_folder: bytes | None = None) -> Any:
     """With `weights_folder`, the graph runs as it is written."""
     try:
         import onnxruntime
@@ -100,7 +99,7 @@ class Runtime:
         names = [name for node in proto.graph.node for name in node.output if name]
         del proto.graph.output[:], proto.graph.value_info[:]
         proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        folder = "" if isinstance(self._file, bytes) else os.path.dirname(self._file)
+        folder = b"" if isinstance(self._file, bytes) else os.path.dirname(os.fsencode(self._file))
         return self._run(_session(proto.SerializeToString(), folder), arrays)
 
     def _feed(self, arrays: Arrays) -> Arrays:
@@ -109,9 +108,7 @@ class Runtime:
             if port.name not in arrays and port.name not in self._weights:
                 raise FileFailsError(f"the file has an input '{port.name}' that the model lacks")
             given = arrays.get(port.name)
-            array = self._weights[port.name].numpy(force=True) if given is None else given
-            is_complex = array.dtype.kind == "c"
-            feed[port.name] = np.stack([array.real, array.imag], -1) if is_complex else array
+            feed[port.name] = self._weights[port.name].numpy(force=True) if given is None else given
         return feed
 
     def _run(self, session: Any, arrays: Arrays) -> list[Any]:

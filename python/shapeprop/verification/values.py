@@ -63,8 +63,6 @@ class Floats:
             values = request.random.uniform(0.01, 0.99, request.shape)
         else:
             values = request.random.standard_normal(request.shape)
-        if request.dtype.kind == "c":
-            values = values + 1j * request.random.standard_normal(request.shape)
         return values if is_number else _stretched(values, request)
 
 
@@ -148,6 +146,6 @@ class Example:
         for axis, size in enumerate(request.shape):
             array = array.take(np.arange(size), axis, mode="wrap")
         is_data = request.inputs.leaves[request.name]["kind"] == "tensor"
-        if is_data and array.dtype.kind in "fc" and not is_named_mask(request.name):
+        if is_data and array.dtype.kind == "f" and not is_named_mask(request.name):
             return _stretched(array, request)
         return array
