@@ -12,9 +12,9 @@ from typing import Any
 import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test" / "python"))
-from rules import opinfo
+from rules import opinfo, oracle
 
-__all__ = ["apart", "opinfo", "start"]
+__all__ = ["apart", "opinfo", "oracle", "start"]
 
 
 def start(parser: argparse.ArgumentParser) -> argparse.Namespace:
