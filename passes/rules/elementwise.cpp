@@ -232,7 +232,7 @@ const Rules kRules(
         {"masked_fill", typed(selfType, maskedFill)},
         {"prelu", returns(selfType, prelu, Memory::LikeOperands)},
         {"_prelu_kernel", broadcasting(selfType)},
-        {"glu", returns(selfType, glu)},
+        {"glu", returns(selfType, glu, Memory::LikeOperandsInBuffer)},
     });
 
 }  // namespace

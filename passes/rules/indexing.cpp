@@ -99,6 +99,7 @@ TensorFact indexSelect(const Call& call) {
     return {self.dtype, Dims()};
   }
   TensorFact result = gathered(self, axis, indices);
+  result.layout = layoutOf(Memory::LikeOperandsInBuffer, call);
   demandIndicesWithin(indices, 0, size);
   return result;
 }
@@ -148,7 +149,7 @@ void scatter(const Call& call) {
 TensorFact gather(const Call& call) {
   checkedSelf<scatter>(call);
   const TensorFact& self = call.tensor(0);
-  TensorFact result(self.dtype, call.dims("index"));
+  TensorFact result(self.dtype, call.dims("index"), layoutOf(Memory::LikeOperandsInBuffer, call));
   if (self.rank() == 1) result.contents = gathered(self, 0, call.tensor("index")).contents;
   return result;
 }

@@ -223,7 +223,7 @@ Dims repeatInterleave(const Call& call) {
 TensorFact flip(const Call& call) {
   const TensorFact& self = call.tensor(0);
   const std::vector<bool> flipped = axisMask(call.axes(1), std::max<int64_t>(self.rank(), 1));
-  TensorFact result(self.dtype, self.shape);
+  TensorFact result(self.dtype, self.shape, layoutOf(Memory::LikeOperandsInBuffer, call));
   result.extremes = self.extremes;
   if (!self.contents) return result;
   result.contents = tabulate(self.dims(), [&](Index at) {
@@ -298,8 +298,9 @@ const Rules kRules(
                          [](const Call& call) { return multiplied(call.dims(0), call.dims(1)); })},
         {"flip", typed(selfType, flip)},
         {"flipud", returns(selfType, sameOfLeastRank<1>)},
-        {"fliplr tril triu fill_diagonal_", returns(selfType, sameOfLeastRank<2>)},
-        {"roll", returns(selfType, roll)},
+        {"fliplr fill_diagonal_", returns(selfType, sameOfLeastRank<2>)},
+        {"tril triu", returns(selfType, sameOfLeastRank<2>, Memory::Packed)},
+        {"roll", returns(selfType, roll, Memory::LikeOperandsInBuffer)},
         {"rot90", returns(selfType, rotate)},
         {"diag", returns(selfType, diag)},
         {"diagflat", returns(selfType, flatDiagonal)},

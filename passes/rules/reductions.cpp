@@ -45,7 +45,7 @@ Dims reducedLogically(const Call& call) {
 template <BinaryOp Op, TypeRule Type, ShapeRule Shape>
 Rule fold() {
   return typed(Type, [](const Call& call) {
-    TensorFact result(Type(call), Shape(call));
+    TensorFact result(Type(call), Shape(call), layoutOf(Memory::LikeOperandsInBuffer, call));
     if (!std::ranges::all_of(result.dims(), [](Expr dim) { return dim == 1; })) return result;
     const bool logical = Op == BinaryOp::And || Op == BinaryOp::Or;
     const Fact total = reduceContents(Op, call.tensor(0), logical ? DType::Bool : result.dtype);
@@ -231,9 +231,9 @@ const Rules kRules(
         {"all", fold<And, logicalType, reducedLogically>()},
         {"any", fold<Or, logicalType, reducedLogically>()},
         {"nansum", returns(sumType, reduced)},
-        {"mean nanmean", returns(askedOrSelf, reduced)},
+        {"mean nanmean", returns(askedOrSelf, reduced, Memory::LikeOperandsInBuffer)},
         {"median nanmedian", ifTakes("dim", withPositions(), returns(selfType, scalarShape))},
-        {"std var", returns(selfReal, reduced)},
+        {"std var", returns(selfReal, reduced, Memory::LikeOperandsInBuffer)},
         {"std_mean var_mean", returnsAlike({selfReal, selfType}, reduced)},
         {"logsumexp special_logsumexp", returns(selfFloat, reduced)},
         {"count_nonzero", returns(kInt64, reduced)},
@@ -243,7 +243,7 @@ const Rules kRules(
         {"mode", withPositions()},
         {"kthvalue", returnsAlike({selfType, kInt64}, kthValue)},
         {"quantile nanquantile", returns(selfType, quantile)},
-        {"norm linalg_vector_norm", returns(normType, vectorNorm)},
+        {"norm linalg_vector_norm", returns(normType, vectorNorm, Memory::LikeOperandsInBuffer)},
         {"frobenius_norm linalg__powsum", returns(normType, reduced)},
         {"linalg_matrix_norm nuclear_norm", returns(normType, matrixNorm)},
         {"linalg_norm", returns(normType, anyNorm)},

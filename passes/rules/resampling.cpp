@@ -164,10 +164,11 @@ const Rules kRules(
          returns(selfType, upsample<3>, Memory::LikeOperandsInBuffer)},
         {"__interpolate __upsample __upsample_nearest __upsample_bilinear",
          returns(selfType, interpolate, Memory::LikeOperandsInBuffer)},
-        {"grid_sampler grid_sampler_2d grid_sampler_3d", returns(selfType, gridSample)},
+        {"grid_sampler grid_sampler_2d grid_sampler_3d",
+         returns(selfType, gridSample, Memory::LikeOperandsInBuffer)},
         {"affine_grid_generator", returns(selfType, affineGrid)},
-        {"pixel_shuffle", returns(selfType, pixelShuffle<true>)},
-        {"pixel_unshuffle", returns(selfType, pixelShuffle<false>)},
+        {"pixel_shuffle", returns(selfType, pixelShuffle<true>, Memory::LikeOperandsInBuffer)},
+        {"pixel_unshuffle", returns(selfType, pixelShuffle<false>, Memory::LikeOperandsInBuffer)},
         {"channel_shuffle native_channel_shuffle", returns(selfType, channelShuffle)},
     });
 

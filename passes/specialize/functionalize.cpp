@@ -83,7 +83,10 @@ class Functionalizer {
   void walk(jit::Block* block) {
     for (jit::Node* node : std::vector(block->nodes().begin(), block->nodes().end())) {
       // A view is made again wherever it is read.
-      if (views_.makesViews(node) && written_.contains(views_.rootOf(node->output(0)))) continue;
+      if (views_.makesViews(node) && written_.contains(views_.rootOf(node->output(0)))) {
+        refreshInputs(node, 1);
+        continue;
+      }
       if (writes_.contains(node)) {
         replaceWrite(node);
         continue;
@@ -140,9 +143,9 @@ class Functionalizer {
     return found == current_.end() ? value : found->second;
   }
 
-  void refreshInputs(jit::Node* node) {
+  void refreshInputs(jit::Node* node, size_t first = 0) {
     const InsertBefore here(node);
-    for (size_t i = 0; i < node->inputs().size(); ++i) {
+    for (size_t i = first; i < node->inputs().size(); ++i) {
       if (written_.contains(views_.rootOf(node->input(i))))
         node->replaceInput(i, latest(node->input(i)));
     }

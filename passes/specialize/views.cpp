@@ -43,6 +43,19 @@ bool mayReturnOperand(jit::Node* node, const Findings& findings) {
          from.tensor().rank() == to.tensor().rank();
 }
 
+/// Whether the operator only ever gives views of its first operand.
+bool givesViews(c10::Symbol kind, const Operator& found) {
+  static const std::set<std::string_view> kOthers{"movedim", "moveaxis", "swapaxes",     "swapdims",
+                                                  "mT",      "numpy_T",  "tensor_split", "hsplit",
+                                                  "vsplit",  "dsplit",   "broadcast_to"};
+  return found.newViews || keepsOrder(kind) ||
+         (kind.is_aten() && kOthers.contains(kind.toUnqualString()));
+}
+
+bool takesPieces(const jit::Node* node) {
+  return node->kind() == prim::ListUnpack || node->kind() == op::__getitem__;
+}
+
 bool isInside(jit::Node* node, jit::Node* outer) {
   while (node != nullptr && node != outer) node = node->owningBlock()->owningNode();
   return node != nullptr;
@@ -108,8 +121,11 @@ Views::Views(const Analysis& analysis, OperatorTable& operators) : findings_(ana
 
 void Views::link(jit::Value* from, jit::Value* to, jit::Node* madeBy) {
   if (!mayHoldTensors(*from->type()) || !mayHoldTensors(*to->type())) return;
-  links_.emplace(rootOf(from), Link{rootOf(to), madeBy});
-  links_.emplace(rootOf(to), Link{rootOf(from), madeBy});
+  // What is put in a container is also in each other name of that container.
+  const auto isTensor = [](jit::Value* value) { return value->type()->cast<c10::TensorType>(); };
+  const bool mutual = !isTensor(from) && !isTensor(to);
+  links_.emplace(rootOf(from), Link{rootOf(to), madeBy, mutual, true});
+  links_.emplace(rootOf(to), Link{rootOf(from), madeBy, true, mutual});
   if (!viewsOnlyDense(madeBy->kind())) flows_.emplace_back(from, to);
 }
 
@@ -119,7 +135,7 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
   jit::Value* first = node->input(0);
   if (separatePieces_.contains(first)) return;
   if (mayRepeatElements(node, findings_)) overlapping_.insert(node->output());
-  if (node->kind() == prim::ListUnpack && parentOf(first) != nullptr) {
+  if (takesPieces(node) && parentOf(first) != nullptr) {
     for (jit::Value* output : node->outputs()) views_.insert(output);
   } else if (found.operands == aten::Operands::Script) {
     // Containers: whatever goes in may come out.
@@ -135,7 +151,7 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
     } else if (!isView.isFalse()) {
       link(first, node->output(), node);
     }
-  } else if (found.writes.empty() && (found.newViews || keepsOrder(node->kind()))) {
+  } else if (found.writes.empty() && givesViews(node->kind(), found)) {
     const auto isUnpack = [](const jit::Use& use) { return use.user->kind() == prim::ListUnpack; };
     const bool isList = node->output()->type()->kind() == c10::TypeKind::ListType;
     // The pieces of a tensor that nothing else sees again are as good as separate tensors.
@@ -144,7 +160,12 @@ void Views::classify(jit::Node* node, OperatorTable& operators) {
       separatePieces_.insert(node->output());
       return;
     }
-    if (isList && !std::ranges::all_of(node->output()->uses(), isUnpack)) {
+    const auto leavesList = [&](const jit::Use& use) {
+      const Operator& user = operators.find(use.user);
+      return takesPieces(use.user) || use.user->kind() == op::len ||
+             (user.operands == aten::Operands::Tensors && !user.opaque && user.writes.empty());
+    };
+    if (isList && !std::ranges::all_of(node->output()->uses(), leavesList)) {
       link(first, node->output(), node);
     } else {
       views_.insert(node->output());
@@ -166,7 +187,7 @@ jit::Value* Views::parentOf(jit::Value* value) const {
   if (!views_.contains(value)) return nullptr;
   // A piece of a `split` is a view of the tensor, by way of the list.
   jit::Node* maker = value->node();
-  return (maker->kind() == prim::ListUnpack ? maker->input()->node() : maker)->input(0);
+  return (takesPieces(maker) ? maker->input(0)->node() : maker)->input(0);
 }
 
 jit::Value* Views::rootOf(jit::Value* value) const {
@@ -181,7 +202,7 @@ bool Views::makesViews(jit::Node* node) const {
 jit::Value* Views::replay(jit::Value* view, jit::Value* parent) {
   jit::Node* node = view->node();
   jit::Graph& graph = *node->owningGraph();
-  if (node->kind() == prim::ListUnpack) parent = replay(node->input(), parent);
+  if (takesPieces(node)) parent = replay(node->input(0), parent);
   jit::Node* copy =
       graph.insertNode(graph.createClone(node, [](jit::Value* same) { return same; }));
   copy->replaceInput(0, parent);
@@ -245,14 +266,16 @@ void Views::cross(jit::Value* root, jit::Node* write, std::vector<Crossing>& cro
 
 Views::Reach Views::reachOf(jit::Value* root, jit::Node* write) const {
   Reach reach;
-  std::vector<jit::Value*> pending;
-  cross(root, write, reach.crossings, pending);
-  const size_t followed = pending.size();
-  std::unordered_set<jit::Value*> seen(pending.begin(), pending.end());
+  std::vector<jit::Value*> followed;
+  cross(root, write, reach.crossings, followed);
+  // Two names may meet only if they have a source in common. So a path goes back, then forth.
+  std::vector<std::pair<jit::Value*, bool>> pending;
+  for (jit::Value* value : followed) pending.emplace_back(value, true);
+  std::set seen(pending.begin(), pending.end());
   // A value that a loop carries, or that outlives a trip, also meets the links of earlier trips.
   jit::Node* loop = nullptr;
   for (size_t i = 0; i < pending.size() && reach.hazard == nullptr; ++i) {
-    jit::Value* value = pending[i];
+    const auto [value, goesBack] = pending[i];
     jit::Node* owner = value->node()->owningBlock()->owningNode();
     const bool isParameter = value->node()->kind() == prim::Param;
     const bool madeBefore = isParameter || follows(write, value->node());
@@ -260,12 +283,16 @@ Views::Reach Views::reachOf(jit::Value* root, jit::Node* write) const {
     if (around == nullptr && isParameter && owner != nullptr && isInside(write, owner))
       around = owner;
     if (around != nullptr && (loop == nullptr || isInside(loop, around))) loop = around;
-    if (i >= followed && madeBefore) reach.hazard = readerAfter(value, write);
+    if (i >= followed.size() && madeBefore) reach.hazard = readerAfter(value, write);
     const auto [first, last] = links_.equal_range(value);
     for (const auto& [from, link] : std::ranges::subrange(first, last)) {
       const bool exists =
           follows(write, link.madeBy) || (loop != nullptr && isInside(link.madeBy, loop));
-      if (exists && seen.insert(link.other).second) pending.push_back(link.other);
+      const std::pair next(link.other, goesBack && link.isSource);
+      if (exists && (next.second || link.isResult) && !seen.contains({link.other, true}) &&
+          seen.insert(next).second) {
+        pending.push_back(next);
+      }
     }
   }
   return reach;

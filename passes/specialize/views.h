@@ -48,6 +48,9 @@ class Views {
   struct Link {
     jit::Value* other;
     jit::Node* madeBy;
+    /// Whether a tensor may pass from the other to this one, and from this one to the other.
+    bool isSource;
+    bool isResult;
   };
 
   void classify(jit::Node* node, OperatorTable& operators);
