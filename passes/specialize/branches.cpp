@@ -2,6 +2,7 @@
 
 #include "passes/specialize/decompose.h"
 #include "passes/specialize/members.h"
+#include "passes/specialize/nodes.h"
 #include "passes/specialize/templates.h"
 
 namespace shapeprop {
@@ -16,16 +17,24 @@ bool lacksRank(const Fact& fact) {
   return fact.isTensor() ? !fact.tensor().shape : std::ranges::any_of(membersOf(fact), lacksRank);
 }
 
+bool lacksDtype(const Fact& fact) {
+  if (fact.is(Fact::Kind::List) && !fact.hasItems()) return lacksDtype(fact.asList().element);
+  return fact.isTensor() ? fact.tensor().dtype == DType::Unknown
+                         : std::ranges::any_of(membersOf(fact), lacksDtype);
+}
+
+/// `lacksRank` or `lacksDtype`.
+using Lacks = bool (*)(const Fact&);
+
 /// The node of `block` that is, or holds, `node`.
 jit::Node* statementOf(jit::Node* node, const jit::Block* block) {
   while (node->owningBlock() != block) node = node->owningBlock()->owningNode();
   return node;
 }
 
-/// The nodes of `block` that read the `open` values, or what is made from them and lacks a rank.
-std::unordered_set<jit::Node*> readersWithoutRank(std::vector<jit::Value*> open,
-                                                  const jit::Block* block,
-                                                  const Findings& findings) {
+/// The nodes of `block` that read the `open` values, or what is made from them and lacks the same.
+std::unordered_set<jit::Node*> readersOfOpen(std::vector<jit::Value*> open, Lacks lacks,
+                                             const jit::Block* block, const Findings& findings) {
   std::unordered_set<jit::Node*> readers;
   while (!open.empty()) {
     const jit::Value* value = open.back();
@@ -34,7 +43,7 @@ std::unordered_set<jit::Node*> readersWithoutRank(std::vector<jit::Value*> open,
       jit::Node* reader = statementOf(use.user, block);
       if (!readers.insert(reader).second) continue;
       std::ranges::copy_if(reader->outputs(), std::back_inserter(open),
-                           [&](jit::Value* result) { return lacksRank(findings.of(result)); });
+                           [&](jit::Value* result) { return lacks(findings.of(result)); });
     }
   }
   return readers;
@@ -43,27 +52,30 @@ std::unordered_set<jit::Node*> readersWithoutRank(std::vector<jit::Value*> open,
 /// Whether the exporter refuses the operator, or may get it wrong, on a tensor of unknown rank.
 bool needsRank(const jit::Node* node) {
   static const std::set<std::string_view> kNames{
-      "t",         "transpose", "swapaxes", "movedim",    "numpy_T",    "mT",         "flatten",
-      "unflatten", "unfold",    "tile",     "atleast_1d", "atleast_2d", "atleast_3d", "hstack",
-      "vstack",    "diagonal",  "diag",     "cumprod",    "median"};
-  return node->kind().is_aten() && kNames.contains(node->kind().toUnqualString());
+      "t",          "transpose",  "swapaxes",   "movedim", "numpy_T", "mT",      "flatten",
+      "unflatten",  "ravel",      "unfold",     "tile",    "hstack",  "vstack",  "diagonal",
+      "atleast_1d", "atleast_2d", "atleast_3d", "diag",    "median",  "nonzero", "index_put_"};
+  if (!node->kind().is_aten() || node->kind() == c10::aten::size) return false;
+  const c10::FunctionSchema* schema = node->maybeSchema();
+  return kNames.contains(node->kind().toUnqualString()) ||
+         (schema != nullptr && node->kind() != c10::aten::unsqueeze &&
+          (schema->argumentIndexWithName("dim") || schema->argumentIndexWithName("dims")));
 }
 
-/// The last node that computes on a tensor whose rank the branch has lost; else the branch itself.
-jit::Node* lastWithoutRank(jit::Node* branch, const Findings& findings) {
+/// The last node that computes on a tensor whose rank, or dtype, the branch has lost; else the
+/// branch itself.
+jit::Node* lastReaderOfOpen(jit::Node* branch, Lacks lacks, const Findings& findings) {
   std::vector<jit::Value*> open;
   for (size_t i = 0; i < branch->outputs().size(); ++i) {
-    const auto hasRank = [&](jit::Block* side) {
-      return !lacksRank(findings.of(side->outputs()[i]));
-    };
+    const auto hasIt = [&](jit::Block* side) { return !lacks(findings.of(side->outputs()[i])); };
     const Fact& merged = findings.of(branch->output(i));
-    if ((merged.isTensor() || merged.is(Fact::Kind::Optional)) && lacksRank(merged) &&
-        std::ranges::all_of(branch->blocks(), hasRank)) {
+    if ((merged.isTensor() || merged.is(Fact::Kind::Optional)) && lacks(merged) &&
+        std::ranges::all_of(branch->blocks(), hasIt)) {
       open.push_back(branch->output(i));
     }
   }
   jit::Node* last = branch;
-  for (jit::Node* reader : readersWithoutRank(open, branch->owningBlock(), findings)) {
+  for (jit::Node* reader : readersOfOpen(open, lacks, branch->owningBlock(), findings)) {
     const bool computes = reader->kind().is_aten() || !reader->blocks().empty();
     if (computes && reader->isAfter(last)) last = reader;
   }
@@ -139,7 +151,7 @@ bool branchOnSqueezes(const Analysis& analysis, OperatorTable& operators) {
     if (node->kind() != c10::aten::squeeze || !lacksRank(rewrite.result())) return Values();
     const int64_t rank = rewrite.call.tensor(0).rank();
     const auto readers =
-        readersWithoutRank({node->output()}, node->owningBlock(), rewrite.findings);
+        readersOfOpen({node->output()}, lacksRank, node->owningBlock(), rewrite.findings);
     if (std::ranges::none_of(readers, needsRank)) return Values();
     const Axes axes = rewrite.call.takes("dim") ? rewrite.call.axes("dim") : allAxes(rank);
     jit::Graph& graph = rewrite.graph();
@@ -166,14 +178,19 @@ bool yieldChangedContainers(jit::Graph& graph) {
   return changed;
 }
 
-bool joinRanksLater(const Analysis& analysis) {
+bool joinTypesLater(const Analysis& analysis) {
   for (jit::Node* branch : allNodes(analysis.program.graph->block())) {
     if (branch->kind() != prim::If) continue;
-    const jit::Node* last = lastWithoutRank(branch, analysis.findings);
+    const jit::Node* last = lastReaderOfOpen(branch, lacksRank, analysis.findings);
+    if (last == branch) last = lastReaderOfOpen(branch, lacksDtype, analysis.findings);
     if (last == branch) continue;
     std::vector<jit::Node*> tail{branch->next()};
     while (tail.back() != last) tail.push_back(tail.back()->next());
-    if (tail.size() > kMaxCopiedNodes) continue;
+    if (tail.size() > kMaxCopiedNodes) {
+      refuseExport(branch,
+                   "its sides give different ranks, dtypes or None, on which too much code "
+                   "depends; decide it in the input spec, or make the sides agree");
+    }
     // Constants stay where every later reader can see them.
     for (jit::Node* node : tail) {
       if (node->kind() == prim::Constant) node->moveBefore(branch);
@@ -183,6 +200,28 @@ bool joinRanksLater(const Analysis& analysis) {
     return true;
   }
   return false;
+}
+
+void refuseChangingDtypes(const Analysis& analysis) {
+  const auto check = [&](jit::Node* node, jit::Value* first, jit::Value* second) {
+    const Fact& a = analysis.findings.of(first);
+    const Fact& b = analysis.findings.of(second);
+    if (!a.isTensor() || !b.isTensor() || lacksDtype(a) || a.tensor().dtype == b.tensor().dtype)
+      return;
+    // A loop's variable that starts with a dtype only loses it to a trip that gives another.
+    if (lacksDtype(b) && (node->kind() == prim::If || !analysis.findings.withoutRule().empty()))
+      return;
+    refuseExport(node, std::format("a tensor that it gives is first or on one side {}, and "
+                                   "otherwise of another dtype; convert it with .to()",
+                                   a.str()));
+  };
+  forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
+    const auto blocks = node->blocks();
+    for (size_t i = 0; i < node->outputs().size(); ++i) {
+      if (node->kind() == prim::If) check(node, blocks[0]->outputs()[i], blocks[1]->outputs()[i]);
+      if (node->kind() == prim::Loop) check(node, node->input(i + 2), blocks[0]->outputs()[i + 1]);
+    }
+  });
 }
 
 }  // namespace shapeprop

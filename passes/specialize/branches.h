@@ -19,8 +19,11 @@ bool branchOnFlags(const Analysis& analysis, OperatorTable& operators);
 /// rank.
 bool branchOnSqueezes(const Analysis& analysis, OperatorTable& operators);
 
-/// Where the sides of a branch yield tensors of different ranks, or a tensor and None, copies the
-/// code after it into both, up to where they agree again.
-bool joinRanksLater(const Analysis& analysis);
+/// Where the sides of a branch yield tensors of different ranks or dtypes, or a tensor and None,
+/// copies the code after it into both, up to where they agree again.
+bool joinTypesLater(const Analysis& analysis);
+
+/// Throws `ModelError` for a result of a branch or a loop that still has no one dtype.
+void refuseChangingDtypes(const Analysis& analysis);
 
 }  // namespace shapeprop

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "passes/specialize/lists.h"
 #include "passes/specialize/nodes.h"
 #include "passes/specialize/pooling.h"
 #include "passes/specialize/promotions.h"
@@ -45,6 +46,27 @@ Values squeeze(const Rewrite& rewrite) {
   return rewrite.call.overload() == "dim" ? Values() : asReshape(rewrite);
 }
 
+/// torch takes a 0-d tensor for a vector of one element along dim 0. ONNX gives it no axis.
+Values alongOnlyElement(const Rewrite& rewrite) {
+  static const std::set<std::string_view> kNames{
+      "amax",    "amin",    "aminmax",     "max",  "min",     "argmax",    "argmin",
+      "sum",     "prod",    "mean",        "all",  "any",     "logsumexp", "cumsum",
+      "cumprod", "softmax", "log_softmax", "sort", "argsort", "flip",      "transpose"};
+  const Call& call = rewrite.call;
+  if (!rewrite.node->kind().is_aten() || !kNames.contains(rewrite.node->kind().toUnqualString()) ||
+      !call[0].isTensor() || call.tensor(0).shape != Dims() ||
+      !(call.given("dim") || call.given("dims") || call.given("dim0"))) {
+    return {};
+  }
+  jit::Graph& graph = rewrite.graph();
+  Values arguments = rewrite.node->inputs().vec();
+  arguments[0] = graph.insert(c10::aten::unsqueeze, {arguments[0], 0});
+  Values results = rewrite.repeatWith(arguments);
+  for (jit::Value*& result : results)
+    result = graph.insert(c10::aten::reshape, {result, c10::IValue(std::vector<int64_t>())});
+  return results;
+}
+
 /// Spells out the lengths, so that the exporter neither assumes equal pieces nor makes a sequence.
 Values split(const Rewrite& rewrite) {
   if (!rewrite.result().hasItems()) return {};
@@ -66,6 +88,14 @@ Values chunk(const Rewrite& rewrite) {
   const auto axis = rewrite.call.integer("dim").constant();
   const bool hasElements = hasRank && axis && gt(operand.tensor().dim(*axis), 0).isTrue();
   return by(hasElements ? "chunk" : "chunk_of_any_length")(rewrite);
+}
+
+/// Its pieces overlap if the indices do not rise, and their number may be open.
+Values tensorSplit(const Rewrite& rewrite) {
+  if (rewrite.call[1].isTensor()) return split(rewrite);
+  if (!rewrite.call[1].isNumber()) return by("split_at")(rewrite);
+  const Values pieces = split(rewrite);
+  return pieces.empty() ? by("split_in_sections")(rewrite) : pieces;
 }
 
 /// What a decomposition gives has the elements of what it replaces, but perhaps not the strides.
@@ -154,7 +184,7 @@ Values needsRanks(const Rewrite& rewrite) {
   return {};
 }
 
-Rewriter either(Values (*first)(const Rewrite&), Values (*second)(const Rewrite&)) {
+Rewriter either(const Rewriter& first, const Rewriter& second) {
   return [=](const Rewrite& rewrite) {
     const Values values = first(rewrite);
     return values.empty() ? second(rewrite) : values;
@@ -196,21 +226,26 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp log log2 log10 log1p "
          "sqrt rsqrt erf logsumexp sigmoid logit",
          onFloats},
-        {"square sign ge le max min maximum minimum fmax fmin amax amin aminmax sort argsort",
+        {"ge le", either(onIntegers, onDoubleVectors)},
+        {"eq ne gt lt", onDoubleVectors},
+        {"square sign max min maximum minimum fmax fmin amax amin aminmax sort argsort topk argmax "
+         "argmin",
          onIntegers},
-        {"add", either(onIntegers, onDoubleVectors)},
-        {"sub rsub mul div pow floor_divide remainder fmod", onDoubleVectors},
+        {"add", either(onIntegers, either(onPromoted, onDoubleVectors))},
+        {"sub rsub mul div pow floor_divide remainder fmod", either(onPromoted, onDoubleVectors)},
         {"clamp clamp_min clamp_max", either(onIntegers, inResultType)},
         {"cumsum prod", inResultType},
         {"flatten", flatten},
         {"squeeze", squeeze},
-        {"split unsafe_split tensor_split", split},
+        {"split unsafe_split", split},
+        {"tensor_split", tensorSplit},
         {"chunk unsafe_chunk", chunk},
         {"cat", cat},
         {"einsum", decomposeEinsum},
         {"t atleast_1d atleast_2d atleast_3d hstack vstack", needsRanks},
         {"embedding_bag", embeddingBag},
         {"index", wrapIndices},
+        {"nonzero", by("nonzero_of_number", [](const Call& call) { return call.dims(0).empty(); })},
         {"index_put", indexPut},
         {"torchvision::roi_align torchvision::roi_pool", decomposeRegionPool},
         {"copy", by("copy")},
@@ -274,11 +309,12 @@ bool decomposeTransforms(const Analysis& analysis, OperatorTable& operators,
 bool decompose(const Analysis& analysis, OperatorTable& operators,
                const std::vector<std::string>& kept) {
   return rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
-    if (Values values = decomposeScalar(rewrite); !values.empty()) return values;
+    if (Values values = either(decomposeScalar, decomposeListSlice)(rewrite); !values.empty())
+      return values;
     if (!mayRewrite(rewrite, kept)) return Values();
-    for (const auto family :
-         {substituteForEmpty, substituteEquivalent, substituteRange, substituteLayer,
-          substituteNearest, substituteOrdering, substitutePlacement, substitutePacked}) {
+    for (const auto family : {alongOnlyElement, substituteForEmpty, substituteEquivalent,
+                              substituteRange, substituteLayer, substituteNearest,
+                              substituteOrdering, substitutePlacement, substitutePacked}) {
       if (Values values = family(rewrite); !values.empty()) return values;
     }
     const auto found = rewriters().find(rewrite.op.schema->name());

@@ -69,6 +69,15 @@ def masked_fill(x: Tensor, mask: Tensor, value: number):
 def filled_by_tensor(x: Tensor, mask: Tensor, value: Tensor):
     return where(mask, value.to(11), x)
 
+def relu(x: Tensor):
+    return x.clamp_min(0)
+
+def tril(x: Tensor, offset: int):
+    return x.to(4).tril(offset).type_as(x)
+
+def triu(x: Tensor, offset: int):
+    return x.to(4).triu(offset).type_as(x)
+
 def same(x: Tensor):
     return x
 
@@ -253,6 +262,10 @@ bool hasIntegers(const Call& call) {
   return isInteger(call.tensor(0).dtype) || call.tensor(0).dtype == DType::Bool;
 }
 
+bool hasNarrowIntegers(const Call& call) {
+  return isInteger(call.tensor(0).dtype) && call.tensor(0).dtype != DType::Int64;
+}
+
 bool mayBeNegative(const Call& call) {
   return isInteger(call.tensor(0).dtype) && !isUnsigned(call.tensor(0).dtype);
 }
@@ -287,6 +300,8 @@ Values substituteEquivalent(const Rewrite& rewrite) {
        {"sgn", nullptr, [](const Call& call) { return !isComplex(call.tensor(0).dtype); }},
        {"div.Tensor_mode", "truncated_div", truncatesFloats},
        {"ceil floor round", "same", hasIntegers},
+       {"relu", nullptr, hasIntegers},
+       {"tril triu", nullptr, hasNarrowIntegers},
        {"isnan", "never", hasIntegers},
        {"isfinite", "always", hasIntegers},
        {"bitwise_right_shift.Tensor __rshift__.Tensor", "shift_right", mayBeNegative},

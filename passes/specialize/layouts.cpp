@@ -26,7 +26,8 @@ Dims unknownStrides(size_t rank) {
 Dims stepsOf(jit::Value* value, const Findings& findings) {
   const TensorFact& tensor = findings.of(value).tensor();
   const Dims& dims = tensor.dims();
-  if (tensor.layout.contiguous) return defaultStrides(dims);
+  if (tensor.layout.contiguous || (dims.size() == 1 && tensor.layout.fillsStorage))
+    return defaultStrides(dims);
   if (const auto strides = stridesOf(tensor)) return *strides;
   Dims steps = unknownStrides(dims.size());
   jit::Node* maker = value->node();

@@ -82,6 +82,27 @@ def reverse(tensors: List[Tensor]):
   return changed;
 }
 
+Values decomposeListSlice(const Rewrite& rewrite) {
+  static Templates templates(R"python(
+def bound(index: Optional[int], absent: int, count: int, least: int):
+    if index is None:
+        return absent
+    return max(min(index + count * int(index < 0), count + least), least)
+
+def slice(tensors: List[Tensor], start: Optional[int], end: Optional[int], step: int):
+    count = len(tensors)
+    least = -int(step < 0)
+    first = bound(start, count - 1 if step < 0 else 0, count, least)
+    last = bound(end, -1 if step < 0 else count, count, least)
+    return [tensors[first + i * step] for i in range(max(-((first - last) // step), 0))]
+)python");
+  if (rewrite.node->kind() != op::slice ||
+      !rewrite.node->input(0)->type()->isSubtypeOf(*c10::ListType::ofTensors())) {
+    return {};
+  }
+  return templates.insert(rewrite.graph(), "slice", rewrite.node->inputs());
+}
+
 void refuseListOperations(const Analysis& analysis, OperatorTable& operators) {
   const SymbolMap::Guard guard(analysis.map);
   const std::vector<jit::Node*> nodes = allNodes(analysis.program.graph->block());

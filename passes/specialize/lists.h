@@ -1,7 +1,6 @@
 #pragma once
 
-#include "passes/analysis.h"
-#include "passes/operators.h"
+#include "passes/specialize/decompose.h"
 
 namespace shapeprop {
 
@@ -12,5 +11,8 @@ void refuseListOperations(const Analysis& analysis, OperatorTable& operators);
 /// Spells `reverse` on a list of tensors as a loop that the exporter can lower. Returns whether it
 /// changed the graph.
 bool spellOutReversals(jit::Graph& graph);
+
+/// Spells a slice of a list of tensors as a loop. The exporter would slice it as a tensor.
+Values decomposeListSlice(const Rewrite& rewrite);
 
 }  // namespace shapeprop

@@ -74,7 +74,7 @@ void Pipeline::sharpenBranches() {
   // Each step may double a part of the graph.
   const size_t limit = kMaxGrowth * size() + kSpareNodes;
   for (int step = 0;
-       foldIf(peelTripsFromNone(analysis()) || joinRanksLater(analysis()) ||
+       foldIf(peelTripsFromNone(analysis()) || joinTypesLater(analysis()) ||
               branchOnFlags(analysis(), operators) || branchOnSqueezes(analysis(), operators));
        ++step) {
     if (step == kMaxSteps || size() > limit) {
@@ -83,6 +83,8 @@ void Pipeline::sharpenBranches() {
                    "None; decide some of them in the input spec, or make the sides agree");
     }
   }
+  const SymbolMap::Guard guard(analysis().map);
+  refuseChangingDtypes(analysis());
 }
 
 }  // namespace shapeprop

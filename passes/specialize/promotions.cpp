@@ -36,13 +36,33 @@ Values onIntegers(const Rewrite& rewrite) {
   return results;
 }
 
+Values onPromoted(const Rewrite& rewrite) {
+  const DType result = rewrite.result().tensor().dtype;
+  if (result == DType::Unknown || result == DType::Bool) return {};
+  Values arguments = rewrite.node->inputs().vec();
+  for (size_t i = 0; i < 2; ++i) {
+    if (!rewrite.call[i].isTensor()) continue;
+    const DType own = rewrite.call.tensor(i).dtype;
+    const bool byNumber = isInteger(own) && isFloating(result) && !rewrite.call[1 - i].isTensor();
+    if (own == DType::Bool || byNumber) arguments[i] = converted(arguments[i], result);
+  }
+  return rewrite.node->inputs().equals(arguments) ? Values() : rewrite.repeatWith(arguments);
+}
+
 Values onDoubleVectors(const Rewrite& rewrite) {
   const TensorFact& result = rewrite.result().tensor();
-  if (result.dtype != DType::Float64 || result.shape != Dims() || !rewrite.call[0].isTensor())
+  const auto isDouble = [](const Fact& fact) {
+    return fact.isTensor() && fact.tensor().dtype == DType::Float64;
+  };
+  const bool comparesDoubles =
+      result.dtype == DType::Bool && std::ranges::any_of(rewrite.call.arguments(), isDouble);
+  if ((result.dtype != DType::Float64 && !comparesDoubles) || result.shape != Dims() ||
+      !rewrite.call[0].isTensor()) {
     return {};
+  }
   jit::Graph& graph = rewrite.graph();
   Values arguments = rewrite.node->inputs().vec();
-  arguments[0] = graph.insert(c10::aten::unsqueeze, {converted(arguments[0], result.dtype), 0});
+  arguments[0] = graph.insert(c10::aten::unsqueeze, {converted(arguments[0], DType::Float64), 0});
   return {graph.insert(c10::aten::squeeze, {rewrite.repeatWith(arguments)[0], 0})};
 }
 

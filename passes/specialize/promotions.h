@@ -13,5 +13,8 @@ Values onFloats(const Rewrite& rewrite);
 Values onIntegers(const Rewrite& rewrite);
 /// The exporter computes on 0-d doubles in float32.
 Values onDoubleVectors(const Rewrite& rewrite);
+/// For arithmetic on bools, or on integers and a float: the exporter drops `* 1` and `+ 0`, and the
+/// change of type with them.
+Values onPromoted(const Rewrite& rewrite);
 
 }  // namespace shapeprop

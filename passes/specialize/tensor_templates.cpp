@@ -86,6 +86,22 @@ def chunk_of_any_length(x: Tensor, count: int, dim: int):
         pieces.append(torch.slice(x, dim, i * length, (i + 1) * length))
     return pieces
 
+def split_at(x: Tensor, indices: List[int], dim: int):
+    pieces: List[Tensor] = []
+    start = 0
+    for end in indices:
+        pieces.append(torch.slice(x, dim, start, end))
+        start = end
+    pieces.append(torch.slice(x, dim, start))
+    return pieces
+
+def split_in_sections(x: Tensor, count: int, dim: int):
+    length, longer = x.size(dim) // count, x.size(dim) % count
+    return [torch.slice(x, dim, i * length + min(i, longer), (i + 1) * length + min(i + 1, longer)) for i in range(count)]
+
+def nonzero_of_number(x: Tensor):
+    return torch.zeros([int(x != 0), 0], dtype=4)
+
 def squeeze(x: Tensor, dims: List[int]):
     y = x
     for axis in range(x.dim() - 1, -1, -1):

@@ -14,6 +14,18 @@ def amend(graph: Any) -> None:
     for node in list(nodes_of(graph)):
         if node.kind().startswith(("onnx::Reduce", "onnx::Arg")):
             _count_axes_from_front(graph, node)
+        for block in node.blocks():
+            _make_own_results(block)
+
+
+def _make_own_results(block: Any) -> None:
+    """A subgraph may not yield an outer value. ONNX Runtime loses one that it yields twice."""
+    results = list(block.outputs())
+    own = {*block.inputs(), *(value for node in block.nodes() for value in node.outputs())}
+    for position, result in enumerate(results):
+        if result not in own or result in results[:position]:
+            copy = block.addNode("onnx::Identity", [result]).output().setType(result.type())
+            block.returnNode().replaceInput(position, copy)
 
 
 def _count_axes_from_front(graph: Any, reduction: Any) -> None:

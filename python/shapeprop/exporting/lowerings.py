@@ -11,12 +11,16 @@ import torch
 
 from shapeprop.errors import ModelError
 from shapeprop.exporting import comparisons, division, resizing
-from shapeprop.exporting.graphs import Lower, dtype_of, rank_of
+from shapeprop.exporting.graphs import Lower, constant_of, dtype_of, rank_of
 from shapeprop.exporting.proved_types import cast
 
 
 def _reshape(g: Any, prepared: Any, lower: Lower, tensor: Any, sizes: Any) -> Any:
     """Without `allowzero`, a size that is 0 at run time would copy the operand's."""
+    target, stated = constant_of(sizes), g.original_node.output().type().varyingSizes()
+    if (target is not None and 0 in target) or 0 in (stated or ()):
+        # The exporter's own inference divides by such a size, if it can see it.
+        sizes = g.op("Identity", sizes)
     result = lower(tensor, sizes)
     node = result.node()
     if node.hasAttribute("allowzero") and prepared.may_be_empty(g.original_node.output()):
@@ -65,23 +69,6 @@ def _layer_norm(g: Any, _: Any, lower: Lower, tensor: Any, sizes: Any, *rest: An
     return lower(tensor, sizes, *rest)
 
 
-def _separate_results(node: Any) -> None:
-    """ONNX Runtime leaves one of two results empty if a subgraph yields one value for both."""
-    for block in node.blocks():
-        results = list(block.outputs())
-        for position, result in enumerate(results):
-            if result in results[:position]:
-                copy = block.addNode("onnx::Identity", [result]).output().setType(result.type())
-                block.returnNode().replaceInput(position, copy)
-
-
-def _branch(g: Any, _: Any, lower: Lower, condition: Any) -> Any:
-    results = lower(condition)
-    if results and results[0].node().kind() == "onnx::If":
-        _separate_results(results[0].node())
-    return results
-
-
 def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
     """The exporter types the body by the first trip's values, and so bakes their sizes in."""
     trips, condition, *carried = operands
@@ -91,9 +78,7 @@ def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
         is_number = not parameter.debugName().startswith("proved_") and rank_of(first) == 0
         if isinstance(parameter.type(), torch.TensorType) and not is_number:
             carried[index] = g.op("Identity", carried[index]).setType(parameter.type())
-    results = lower(trips, condition, *carried)
-    _separate_results(next(n for n in reversed(list(g.block.nodes())) if n.kind() == "onnx::Loop"))
-    return results
+    return lower(trips, condition, *carried)
 
 
 def _same_name(operator: str) -> Lower:
@@ -206,7 +191,6 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "aten::_convolution": _convolution,
     **dict.fromkeys(["aten::lstm", "aten::gru", "aten::rnn_tanh", "aten::rnn_relu"], _recurrent),
     "shapeprop::with_lengths": lambda g, _, __, steps, lengths: g.op("Identity", steps),
-    "prim::If": _branch,
     "prim::Loop": _loop,
     "shapeprop::integer_matmul": _integer_matmul,
     **dict.fromkeys(
