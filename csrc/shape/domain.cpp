@@ -19,7 +19,7 @@ constexpr Range kPossibleIntegers{-(int64_t{1} << 62), int64_t{1} << 62};
 
 Pool& pool() { return SymbolMap::instance().pool(); }
 
-bool isIdentifier(const std::string& text) { return asIdentifier(text) == text; }
+bool isIdentifier(const std::string& text) { return isName(text); }
 
 /// The parts of `batch-size` or `batch size`; nothing for `T-1` or `N - M`.
 std::vector<std::string> wordsOf(const std::string& text) {

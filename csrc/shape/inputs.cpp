@@ -133,11 +133,13 @@ class SpecReader {
   TensorFact tensor(const Spec& spec) {
     std::optional<std::vector<Spec>> dims;
     std::optional<DType> dtype = DType::Float32;
+    constexpr std::string_view kStrided = "strided ";
+    const bool isStrided = spec.text.starts_with(kStrided);
     if (spec.form == Form::Bare) dims = crossedDims(spec.text, false);
     if (spec.form == Form::Group) {
       const bool single = spec.items.size() == 1 && spec.items[0].form == Form::Bare;
       dims = (single ? crossedDims(spec.items[0].text, true) : std::nullopt).value_or(spec.items);
-      if (!spec.text.empty()) dtype = parseDType(spec.text);
+      if (!spec.text.empty()) dtype = parseDType(spec.text.substr(isStrided ? kStrided.size() : 0));
     }
     if (!dims) throw UsageError("expected a tensor, such as f32[B,3,H,W]");
     if (!dtype || *dtype >= DType::String) {
@@ -150,7 +152,7 @@ class SpecReader {
       shape.push_back(dim(item));
       if (shape.back().isConstant()) count = checked::mul(count, shape.back().value());
     }
-    return {*dtype, shape, Layout::packed()};
+    return {*dtype, shape, isStrided ? Layout() : Layout::packed()};
   }
 
   Fact sequence(const Spec& spec, const TypeSketch& type, const std::string& name) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "csrc/shape/interruption.h"
 #include "csrc/shape/kernels/contents.h"
 #include "export/simplify/peepholes.h"
 #include "export/simplify/sizes.h"
@@ -26,8 +27,6 @@ Graph* soleSide(const Model& model, const GraphNode& node, bool onlyIfOtherFails
     Graph* side = (taken ? whenTrue : whenFalse)->graph;
     const Graph* other = (taken ? whenFalse : whenTrue)->graph;
     if (side == nullptr || other == nullptr || side->reach != Reach::Runs) continue;
-    const auto isSparse = [](const Initializer& tensor) { return tensor.source == nullptr; };
-    if (std::ranges::any_of(side->initializers, isSparse)) continue;
     const bool decided = other->reach == Reach::Never ||
                          (truth.is(Fact::Kind::Bool) && truth.truth().simplified() == Cond(taken));
     if (other->reach == Reach::Fails || (decided && !onlyIfOtherFails)) return side;
@@ -91,6 +90,7 @@ class Rewriter {
   }
 
   void rewriteNode(GraphNode node, Scope& scope) {
+    checkInterrupt();
     if (Graph* side = soleSide(model_, node, !thorough_)) return splice(*side, node, scope);
     const bool readsDims = node.is("Shape") && !node.inputs.empty() && node.inputs[0] != kAbsent;
     const bool readsUsedTensor = readsDims && hasDataUse_[static_cast<size_t>(node.inputs[0])];

@@ -3,6 +3,7 @@
 
 #include <ranges>
 
+#include "csrc/shape/kernels/broadcast.h"
 #include "passes/specialize/decompose.h"
 
 namespace shapeprop {
@@ -60,14 +61,16 @@ Equation parse(std::string text, const Facts& operands) {
   return equation;
 }
 
-std::set<char> labelsThatMayExceedOne(const Equation& equation, const Facts& operands) {
-  std::set<char> labels;
+std::map<char, Expr> broadcastSizes(const Equation& equation, const Facts& operands) {
+  const SymbolMap::Scope demands(SymbolMap::instance());
+  std::map<char, Expr> sizes;
   for (size_t i = 0; i < operands.size(); ++i) {
     for (size_t axis = 0; axis < equation.terms[i].size(); ++axis) {
-      if (operands[i].tensor().dim(axis) != 1) labels.insert(equation.terms[i][axis]);
+      Expr& size = sizes.try_emplace(equation.terms[i][axis], 1).first->second;
+      size = broadcast(size, operands[i].tensor().dim(axis));
     }
   }
-  return labels;
+  return sizes;
 }
 
 }  // namespace
@@ -79,17 +82,30 @@ Values decomposeEinsum(const Rewrite& rewrite) {
   if (list->kind() != prim::ListConstruct || equation.terms.size() != facts.size()) return {};
 
   jit::Graph& graph = rewrite.graph();
-  const std::set<char> wide = labelsThatMayExceedOne(equation, facts);
+  const std::map<char, Expr> sizes = broadcastSizes(equation, facts);
   Values operands = list->inputs().vec();
   for (size_t i = 0; i < operands.size(); ++i) {
     std::string& term = equation.terms[i];
+    const Dims& dims = facts[i].tensor().dims();
+    // One that is 0 or 1 may be stated as 1, but cannot be dropped.
+    Dims widened = dims;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (dims[axis] != 1 && le(dims[axis], 1).isTrue()) widened[axis] = sizes.at(term[axis]);
+    }
+    const auto isEqual = [](Expr a, Expr b) { return eq(a, b).isTrue(); };
+    if (!std::ranges::equal(widened, dims, isEqual)) {
+      jit::Value* target = rewrite.builder.build(widened);
+      if (target == nullptr) return {};
+      operands[i] = graph.insert(op::expand, {operands[i], target});
+    }
     for (int64_t axis = std::ssize(term) - 1; axis >= 0; --axis) {
-      if (facts[i].tensor().dim(axis) != 1 || !wide.contains(term[axis])) continue;
+      if (dims[axis] != 1 || sizes.at(term[axis]) == 1) continue;
       operands[i] = graph.insert(op::select, {operands[i], axis, 0});
       term.erase(axis, 1);
     }
   }
-  if (!equation.hadUnfitEllipsis && list->inputs().equals(operands)) return {};
+  const bool isExplicit = rewrite.call.text("equation").find("->") != std::string::npos;
+  if (isExplicit && !equation.hadUnfitEllipsis && list->inputs().equals(operands)) return {};
   const c10::IValue text(c10::Join(",", equation.terms) + "->" + equation.result);
   jit::Node* narrowed = graph.insertNode(graph.createList(c10::TensorType::get(), operands));
   return {graph.insert(op::einsum, {text, narrowed->output()})};

@@ -21,8 +21,9 @@ def without_spare_rows(y: Tensor, dim: int):
     return y
 
 def topk(x: Tensor, k: int, dim: int, largest: bool, ordered: bool):
-    values, indices = with_spare_rows(x, dim).topk(k, dim, largest, ordered)
-    return without_spare_rows(values, dim), without_spare_rows(indices, dim)
+    numbers = x.to(4) if x.dtype == 11 else x
+    values, indices = with_spare_rows(numbers, dim).topk(k, dim, largest, ordered)
+    return without_spare_rows(values, dim).to(x.dtype), without_spare_rows(indices, dim)
 
 def sort(x: Tensor, dim: int, descending: bool):
     return topk(x, x.size(dim), dim, descending, True)

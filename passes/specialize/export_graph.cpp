@@ -82,6 +82,15 @@ Request forRewriting(Request request, const ExportOptions& options) {
   return request;
 }
 
+/// A call of the module runs its hooks, but its method does not.
+void refuseHooks(const Program& program) {
+  if (!program.self || !program.schema || program.schema->name() != "forward") return;
+  const c10::ClassType& type = *program.self->type();
+  if (type.getForwardHooks().empty() && type.getForwardPreHooks().empty()) return;
+  throw ModelError(
+      "cannot export the forward hooks of the outermost module; script a module that calls it");
+}
+
 std::string_view cureForState(const Program& program, State policy) {
   if (program.self && policy == State::Refuse) {
     return "use --lift-state (lift_state=True) to pass it in and out, or --freeze-state to start "
@@ -133,6 +142,7 @@ std::vector<std::string> ExportGraph::settleState(Program& program, Request& req
 ExportGraph::ExportGraph(Program program, Request request, const Weights& weights,
                          const ExportOptions& options) {
   request.forExport = true;
+  refuseHooks(program);
   WeightNames names = bindWeights(*program.graph, weights);
   const size_t ownResults = program.graph->outputs().size();
   if (options.weightsMayChange) request.replaceable = tensorsOf(program, names);

@@ -48,6 +48,10 @@ Expr broadcast(Expr a, Expr b) {
   if (eq(a, b).isTrue()) return unify(a, b, "sizes");
   if (ne(a, 1).isTrue()) return a.simplified();
   if (ne(b, 1).isTrue()) return b.simplified();
+  // As `Min(1, B)` does with `B`, one of them may only ever be 1 or the other.
+  for (const auto& [kept, other] : {std::pair(a, b), std::pair(b, a)}) {
+    if (le(other, 1).isTrue() && implies(le(other, 0), eq(kept, 0))) return kept.simplified();
+  }
   // 0 wins over 1, and otherwise the larger size does.
   return max(a, b) * min(1, min(a, b));
 }

@@ -22,6 +22,11 @@ def quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
+def layout_of(example: torch.Tensor) -> str:
+    """Which operators copy, and which views exist, depends on the strides of the example."""
+    return "strided " if example.layout == torch.strided and not example.is_contiguous() else ""
+
+
 def named_axes(name: str, axes: Mapping[int, str] | Sequence[int]) -> dict[int, str]:
     """Axes given as a list get the names that the stock exporter gives them."""
     if isinstance(axes, Mapping):
@@ -63,7 +68,7 @@ class SpecWriter:
         names = (*self.input_names[self._leaves : self._leaves + 1], *names)
         self._leaves += 1
         if isinstance(value, torch.Tensor):
-            return self.tensor(value.dtype, value.shape, names)
+            return layout_of(value) + self.tensor(value.dtype, value.shape, names)
         if isinstance(value, bool | float):
             return type(value).__name__
         if not isinstance(value, int):

@@ -13,7 +13,13 @@ import torch
 from shapeprop import _native
 from shapeprop.analysis import Analysis, warn_of_pinned_sizes
 from shapeprop.errors import ModelError, ShapeWarning, UsageError
-from shapeprop.exporting.arguments import DynamicAxes, SpecWriter, named_axes, script_specs
+from shapeprop.exporting.arguments import (
+    DynamicAxes,
+    SpecWriter,
+    layout_of,
+    named_axes,
+    script_specs,
+)
 from shapeprop.exporting.settings import Settings
 from shapeprop.exporting.summary import State, Summary, metadata
 from shapeprop.jobs import Specs, program_of
@@ -48,7 +54,8 @@ class Job:
         def request_for(inputs: Sequence[torch.Tensor], weights: Sequence[torch.Tensor]) -> Any:
             writer = SpecWriter(self.input_names, self.dynamic_axes)
             specs = [
-                writer.tensor(tensor.dtype, tensor.shape, self.input_names[index : index + 1])
+                layout_of(tensor)
+                + writer.tensor(tensor.dtype, tensor.shape, self.input_names[index : index + 1])
                 for index, tensor in enumerate(inputs)
             ]
             specs += [writer.tensor(weight.dtype, weight.shape, ()) for weight in weights]
@@ -81,7 +88,8 @@ class Job:
         for index, value in enumerate(inputs[: len(inputs) - len(weights)]):
             kind: Any = value.type()
             names = (*self.input_names[index : index + 1], value.debugName())
-            specs.append(writer.tensor(kind.dtype(), kind.sizes(), names))
+            example = torch.empty_strided(kind.sizes(), kind.strides(), device="meta")
+            specs.append(layout_of(example) + writer.tensor(kind.dtype(), kind.sizes(), names))
             if not value.debugName().isidentifier():
                 value.setDebugName(f"input_{index}")
         self._prepare(program_of(graph), specs, writer, list(weights.items()))
@@ -94,9 +102,7 @@ class Job:
             self.opset, self.lowered_by_user, self.weights_may_change, self.guarded
         )
         self.prepared = _native.ExportGraph(program, request, weights, options)
-        taken = [*self.output_names, *self.weight_names]
-        inputs = [_unlike(name, taken) for name in self.prepared.input_names]
-        _complete(self.input_names, inputs, "input", self.weight_names)
+        _complete(self.input_names, self.prepared.input_names, "input", self.weight_names)
         taken = [*self.input_names, *self.weight_names]
         picked = [
             _unlike(name, taken) if (new := self.settings.name_of_output(name)) == name else new

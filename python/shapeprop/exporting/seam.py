@@ -55,7 +55,7 @@ def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> Any
     except ModelError:
         if job.guarded:
             raise
-    # What cannot be exported for sizes from 0, or for unequal axes of one label, is checked instead.
+    # What cannot be exported without the defaults of the domain checks them at run time.
     return _attempt(stock, options, replace(_job_for(options), guarded=True, verdict=job.verdict))
 
 

@@ -98,16 +98,18 @@ def made_up(
     """The example, repeated or cut. With a seed its floats are new, as zeros or ones hide much."""
     generator = torch.Generator().manual_seed(seed or 0)
     made = []
-    for tensor, shape in zip(example, shapes, strict=True):
-        tensor = tensor.detach()
-        if seed is not None and tensor.is_floating_point() and tensor.dim():
-            made.append(torch.randn(shape, generator=generator).to(tensor))
-            continue
-        if not tensor.numel():
-            tensor = tensor.new_zeros([1] * tensor.dim())
-        for axis, size in enumerate(shape):
-            if size != tensor.size(axis):
-                positions = torch.arange(size, device=tensor.device) % tensor.size(axis)
-                tensor = tensor.index_select(axis, positions)
-        made.append(tensor)
+    for given, shape in zip(example, shapes, strict=True):
+        is_new = seed is not None and given.is_floating_point() and given.dim()
+        values = torch.randn(shape, generator=generator) if is_new else _repeated(given, shape)
+        order = given.dim_order()  # A module may need its layout.
+        tensor = torch.empty_permuted(shape, order, dtype=given.dtype, device=given.device)
+        made.append(tensor.copy_(values))
     return made
+
+
+def _repeated(tensor: torch.Tensor, shape: list[int]) -> torch.Tensor:
+    tensor = tensor.detach() if tensor.numel() else tensor.new_zeros([1] * tensor.dim())
+    for axis, size in enumerate(shape):
+        positions = torch.arange(size, device=tensor.device) % tensor.size(axis)
+        tensor = tensor.index_select(axis, positions)
+    return tensor

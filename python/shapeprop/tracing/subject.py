@@ -100,7 +100,7 @@ class _Flattened(torch.nn.Module):
         self.observed: tuple[Tensors, bool] = [], False
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        results = _flat(self.model(*torch._C._jit_unflatten(inputs, self.structure)))
+        results = _flat(self.model(*torch._C._jit_unflatten(list(inputs), self.structure)))
         tracer: Any = torch._C._get_tracing_state()
         if not tracer:
             return tuple(results)

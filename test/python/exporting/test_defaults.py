@@ -1,4 +1,4 @@
-"""A file may state its shapes for the default domain, but computes the same outside it, or fails."""
+"""A file states its shapes for the default domain. Outside it, it computes the same or fails."""
 
 import io
 

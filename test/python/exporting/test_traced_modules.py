@@ -193,3 +193,16 @@ def test_a_default_name_gives_way_to_the_users():
         "output",
         "output_",
     ]
+
+
+def doubling(module, inputs: tuple[torch.Tensor], output: torch.Tensor):
+    return output * 2
+
+
+def test_a_hook_is_exported_or_refused():
+    hooked = nn.ReLU()
+    hooked.register_forward_hook(doubling)
+    for model in (hooked, torch.jit.script(nn.Sequential(hooked))):
+        assert_matches(export(model, torch.ones(2), axes={0: "N"})[0], hooked, torch.randn(5))
+    with pytest.raises(shapeprop.ModelError, match="forward hooks"):
+        export(torch.jit.script(hooked), torch.ones(2))

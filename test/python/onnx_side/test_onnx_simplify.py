@@ -37,7 +37,9 @@ def constants(model):
 @pytest.mark.parametrize("opset", [9, 13, 18])
 def test_a_reshape_target_becomes_constant(opset):
     body = f"{vector('three', 3)} m = Mul(t, two) n = Concat<axis = 0>(b, m, three)"
-    model = simplified(f"{body} y = Reshape(x, n)", opset=opset)
+    model = simplified(
+        f"{body} y = Reshape(x, n)", opset=opset, ranges={"B": (1, 99), "T": (1, 99)}
+    )
     assert (operators(model), constants(model)) == (["Reshape"], [[0, -1, 3]])
 
 
@@ -112,7 +114,7 @@ def test_inlined_branches_may_share_names():
     other = side.replace("{2}", "{3}")
     body = f"""c = Greater(t, zero) u = If(c) <then_branch = a {side}, else_branch = b {side}>
         v = If(c) <then_branch = a {other}, else_branch = b {other}> y = Sub(u, v)"""
-    assert operators(simplified(body)) == ["Add", "Sin", "Add", "Sin", "Sub"]
+    assert operators(simplified(body, ranges={"T": (1, 99)})) == ["Add", "Sin", "Add", "Sin", "Sub"]
 
 
 @pytest.mark.parametrize("opset", [9, 10, 12, 18])
