@@ -10,6 +10,7 @@ import onnx
 import pytest
 import torch
 from exported import reloaded, script
+from test_detectors import DETECTORS
 from torch import nn
 
 import shapeprop
@@ -117,6 +118,18 @@ def test_a_wrong_file_fails(name):
 )
 def test_rounding_and_ties_fail_no_file(model, other_form):
     assert verified(model, ["f32[B,500]"], other_form).status == "passed"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", ["ssd", "fcos", "retinanet"])
+def test_tied_scores_do_not_fail_an_untrained_detector(name):
+    torch.manual_seed(0)
+    module = DETECTORS[name]()
+    module.score_thresh = 0.001
+    checked = verified(reloaded(module), ["[f32[3,H,W]]"])
+    assert {run.status for run in checked.runs} == {"passed"}
+    # RetinaNet's scores are so close that rounding alone decides which boxes it keeps.
+    assert all("boxes" in gap and name == "retinanet" for gap in checked.gaps)
 
 
 def test_an_output_that_is_all_noise_is_not_called_right():
