@@ -113,8 +113,7 @@ std::vector<std::string> ExportGraph::settleState(Program& program, Request& req
   Slots slots = analyzeCopy(stateless);
   if (localizeUntouched(program, stateless, slots)) slots = analyzeCopy(stateless);
 
-  Slots afresh = slots;
-  if (policy != State::Freeze) std::erase_if(afresh, std::not_fn(isSetUpFromSizes));
+  const Slots afresh = policy == State::Freeze ? slots : slotsSetOnce(program, stateless, slots);
   if (!afresh.empty()) {
     for (const Slot& slot : afresh) frozen.push_back(slot.path);
     freeze(program, afresh);

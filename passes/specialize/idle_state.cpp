@@ -65,8 +65,4 @@ bool localizeUntouched(Program& program, const Request& request, Slots slots) {
 
 void freeze(Program& program, const Slots& slots) { startEachCallAfresh(program, slots, true); }
 
-bool isSetUpFromSizes(const Slot& slot) {
-  return slot.owner == "MultiScaleRoIAlign" && slot.first.isNone();
-}
-
 }  // namespace shapeprop

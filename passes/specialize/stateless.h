@@ -13,9 +13,9 @@ bool localizeUntouched(Program& program, const Request& request, Slots slots);
 /// Makes every call start from the slots' first values.
 void freeze(Program& program, const Slots& slots);
 
-/// Whether this is one of the attributes in which torchvision's detectors remember the strides of
-/// their feature maps. They are set on the first call, and meant to be the same for every image.
-bool isSetUpFromSizes(const Slot& slot);
+/// The slots that are None until the first call fills them with numbers that every call would work
+/// out alike, and that are only read afterwards. Freezing them changes no result.
+Slots slotsSetOnce(const Program& program, const Request& request, const Slots& slots);
 
 /// Gives the method a dict of its own in place of each attribute that only caches constants. Every
 /// call then does what the first would. Returns whether it found any.
