@@ -146,7 +146,10 @@ Values wrapIndices(const Rewrite& rewrite) {
     const jit::Node* node = index->node();
     if (node->kind() != c10::aten::remainder) return false;
     const Fact& divisor = rewrite.findings.of(node->input(1));
-    return divisor.is(Fact::Kind::Int) && ge(divisor.integer(), 0).isTrue();
+    // The range of a size that is made in a loop may not show that it cannot be negative.
+    return divisor.is(Fact::Kind::Int) &&
+           (ge(divisor.integer(), 0).isTrue() ||
+            std::ranges::count(rewrite.call.dims(0), divisor.integer()) > 0);
   };
   int64_t axis = 0;
   for (size_t i = 0; i < indices.size(); ++i, ++axis) {
@@ -195,11 +198,6 @@ Values adaptiveMaximum(const Rewrite& rewrite) {
   if (lacksAdaptiveLowering(rewrite.call) && rewrite.node->output(1)->hasUses())
     rewrite.refuse("its indices need fixed sizes that divide evenly; fix them in the input spec");
   return by("adaptive_maximum", lacksAdaptiveLowering)(rewrite);
-}
-
-bool lacksInstanceNormLowering(const Call& call) {
-  return !call.tensor(0).dim(1).constant() || call.given("running_mean") ||
-         call.tensor(0).dtype == DType::Float64;
 }
 
 bool needsExplicitAffine(const Call& call) {
@@ -260,8 +258,6 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
         {"tile", by("tile", [](const Call& call) { return call.tensor(0).shape.has_value(); })},
         {"roll", by("roll", lacksRollLowering)},
         {"layer_norm", by("layer_norm", needsExplicitAffine)},
-        {"group_norm", by("group_norm", [](const Call& call) { return !isStatic(call.dims(0)); })},
-        {"instance_norm", by("instance_norm", lacksInstanceNormLowering)},
         {"rms_norm", by("rms_norm")},
         {"adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d",
          by("adaptive_average", lacksAdaptiveLowering)},

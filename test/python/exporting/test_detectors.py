@@ -143,3 +143,15 @@ def test_the_analysis_gives_detections_one_bounded_count(name, most):
     assert count.startswith(f"Min({most}, ") or symbols[count]["max"] <= most
     assert boxes.shape[1:] == (4,)
     assert [other.shape for other in others] == [boxes.shape[:1]] * 2
+
+
+def test_keypoints_are_read_from_heat_maps_of_the_size_of_each_box():
+    function, file = torch.jit.script(detection.roi_heads.heatmaps_to_keypoints), io.BytesIO()
+    shapeprop.export_specs(function, ["f32[N,3,8,8]", "f32[N,4]"], file, opset_version=18)
+    torch.manual_seed(0)
+    maps, rois = torch.randn(2, 3, 8, 8), torch.tensor([[1.0, 2, 20, 15], [0, 5, 9, 30]])
+    session = onnxruntime.InferenceSession(file.getvalue())
+    got = session.run(None, {"maps": maps.numpy(), "rois": rois.numpy()})
+    torch.testing.assert_close(
+        list(map(torch.tensor, got)), list(function(maps, rois)), rtol=1e-3, atol=1e-3
+    )
