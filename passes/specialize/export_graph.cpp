@@ -157,7 +157,8 @@ ExportGraph::ExportGraph(Program program, Request request, const Weights& weight
   Pipeline pipeline(std::move(program), request);
   OperatorTable& operators = pipeline.operators;
   pipeline.fold();
-  refuseTrainingTrace(pipeline.analysis(), operators);
+  if (!options.forTraining)
+    refuseTrainingTrace(pipeline.analysis(), operators, options.cameInTrainingMode);
   removedBranches = pipeline.removedBranches;
   pipeline.foldIf(localizeCaches(pipeline.analysis()));
   while (pipeline.foldIf(dropUnreadAssignments(pipeline.analysis(), warnings))) continue;

@@ -28,6 +28,10 @@ struct ExportOptions {
   bool weightsMayChange = false;
   /// Lets rewrites rely on the defaults of the domain. The file must then check them.
   bool trustDefaults = false;
+  /// Whether the caller asks for a training graph.
+  bool forTraining = false;
+  /// Whether a TorchScript module of the model was in training mode before export set the mode.
+  bool cameInTrainingMode = false;
 };
 
 /// The graph that the ONNX exporter is given: flat tensors in and out, no module, no write, and

@@ -1,6 +1,7 @@
 #include "passes/specialize/training_mode.h"
 
 #include <ranges>
+#include <regex>
 
 #include "passes/specialize/nodes.h"
 
@@ -9,6 +10,8 @@ namespace {
 
 /// Whether the operator is told to drop elements, draw slopes, or update running statistics.
 bool trains(const jit::Node* node, const c10::FunctionSchema& schema, const Findings& findings) {
+  // This is how stochastic depth drops a path.
+  if (node->kind() == c10::aten::bernoulli_) return true;
   const auto argument = [&](const char* name) {
     const auto position = schema.argumentIndexWithName(name);
     return position ? findings.of(node->input(*position)) : Fact::none();
@@ -22,32 +25,34 @@ bool trains(const jit::Node* node, const c10::FunctionSchema& schema, const Find
   return (isOn("train") || isOn("training") || isOn("use_input_stats")) && !dropsNothing;
 }
 
-/// Whether the tracer recorded the node in one of torch's own layers, which train only in training
-/// mode. A trace keeps Python's stack as the source text, innermost first.
-bool isTracedFromTorchLayer(const jit::Node* node) {
+/// A trace keeps Python's stack as the source text, innermost first: "model.py(12): forward".
+/// Gives the frame that called torch's functions, unless the node is scripted or export traced it.
+std::optional<std::string> tracedCaller(const jit::Node* node) {
+  static const std::regex kFrame(R"(\(\d+\): \S+$)");
   const jit::SourceRange& stated = node->sourceRange();
   const auto source = stated.findSourceRangeThatGenerated().value_or(stated).source();
   std::string stack = source ? source->text_str().str() : "";
   std::ranges::replace(stack, '\\', '/');
+  if (stack.find("/torch/onnx/") != std::string::npos) return std::nullopt;
   for (const auto part : std::views::split(stack, '\n')) {
-    const std::string_view frame(part.begin(), part.end());
-    const auto isIn = [&](const char* path) { return frame.find(path) != std::string_view::npos; };
-    if (!isIn("/torch/nn/functional.py")) return isIn("/torch/nn/modules/");
+    std::string frame(part.begin(), part.end());
+    if (!std::regex_search(frame, kFrame)) break;
+    if (frame.find("/torch/nn/functional.py") == std::string::npos) return frame;
   }
-  return false;
+  return std::nullopt;
 }
 
 }  // namespace
 
-void refuseTrainingTrace(const Analysis& analysis, OperatorTable& operators) {
-  const std::optional<jit::Module>& self = analysis.program.self;
-  if (!self || (self->hasattr("training") && self->is_training())) return;
+void refuseTrainingTrace(const Analysis& analysis, OperatorTable& operators,
+                         bool cameInTrainingMode) {
   const SymbolMap::Guard guard(analysis.map);
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
-    const c10::FunctionSchema* schema =
-        node->kind().is_aten() ? operators.find(node).schema : nullptr;
-    if (schema != nullptr && trains(node, *schema, analysis.findings) &&
-        isTracedFromTorchLayer(node)) {
+    if (!node->kind().is_aten()) return;
+    const c10::FunctionSchema* schema = operators.find(node).schema;
+    if (schema == nullptr || !trains(node, *schema, analysis.findings)) return;
+    const auto caller = tracedCaller(node);
+    if (caller && (cameInTrainingMode || caller->find("/torch/nn/modules/") != std::string::npos)) {
       refuseExport(node,
                    "it was traced in training mode, which a trace keeps; call eval() on the module "
                    "and trace it again, or export with training=TrainingMode.TRAINING");

@@ -5,8 +5,10 @@
 
 namespace shapeprop {
 
-/// A trace keeps the mode that it was made in, whatever `eval()` says later. Throws `ModelError` if
-/// a module that is exported for inference has such a trace of a layer in training mode.
-void refuseTrainingTrace(const Analysis& analysis, OperatorTable& operators);
+/// A trace keeps the mode that it was made in, whatever `eval()` says later. Throws `ModelError`
+/// for one that was made in training mode. If the model did not come in that mode, only torch's own
+/// layers show it: other code may drop elements at inference on purpose.
+void refuseTrainingTrace(const Analysis& analysis, OperatorTable& operators,
+                         bool cameInTrainingMode);
 
 }  // namespace shapeprop

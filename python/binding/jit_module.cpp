@@ -116,7 +116,7 @@ void bindExport(py::module_& module) {
       .value("FREEZE", State::Freeze);
   py::class_<ExportOptions>(module, "ExportOptions")
       .def(py::init<State, bool, std::vector<std::string>, int64_t, std::vector<std::string>, bool,
-                    bool>());
+                    bool, bool, bool>());
   py::class_<ExportGraph>(module, "ExportGraph")
       .def(py::init<Program, Request, const ExportGraph::Weights&, const ExportOptions&>())
       .def_readonly("first_state", &ExportGraph::firstState)

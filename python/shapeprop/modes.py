@@ -29,3 +29,11 @@ def in_mode(model: Any, training: bool | None) -> Iterator[None]:
             snapshot.restore()
         for module, mode in before:
             module.training = mode
+
+
+def has_script_in_training_mode(model: Any) -> bool:
+    modules = model.modules() if isinstance(model, torch.nn.Module) else []
+    return any(
+        isinstance(module, torch.jit.ScriptModule) and getattr(module, "training", False)
+        for module in modules
+    )

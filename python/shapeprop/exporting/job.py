@@ -41,6 +41,9 @@ class Job:
     training: bool | None
     #: Whether training, or a caller, may give the weights and buffers other values.
     weights_may_change: bool
+    for_training: bool
+    #: Whether a TorchScript module of the model was in training mode before export set the mode.
+    came_in_training_mode: bool
     #: Whether the file relies on the defaults of the domain, and so checks them at run time.
     guarded: bool = False
     #: Of the trace of a Python module, once it is checked.
@@ -99,7 +102,12 @@ class Job:
     ) -> None:
         request = writer.request(specs, self._ranges(writer), self.settings.assume)
         options = self.settings.native(
-            self.opset, self.lowered_by_user, self.weights_may_change, self.guarded
+            self.opset,
+            self.lowered_by_user,
+            self.weights_may_change,
+            self.guarded,
+            self.for_training,
+            self.came_in_training_mode,
         )
         self.prepared = _native.ExportGraph(program, request, weights, options)
         _complete(self.input_names, self.prepared.input_names, "input", self.weight_names)

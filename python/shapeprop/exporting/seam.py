@@ -26,7 +26,7 @@ from shapeprop.exporting.proved_types import conform
 from shapeprop.exporting.rebinding import refuse_rebound, tensor_attributes
 from shapeprop.exporting.settings import Settings
 from shapeprop.exporting.summary import Summary
-from shapeprop.modes import in_mode
+from shapeprop.modes import has_script_in_training_mode, in_mode
 
 _SCRIPT = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
 _MODES = {torch.onnx.TrainingMode.EVAL: False, torch.onnx.TrainingMode.TRAINING: True}
@@ -64,6 +64,7 @@ def _job_for(options: dict[str, Any]) -> Job:
     opset = options.get("opset_version") or _constants.ONNX_DEFAULT_OPSET
     mode = _MODES.get(options.get("training", torch.onnx.TrainingMode.EVAL))
     trains = getattr(options["model"], "training", False) if mode is None else mode
+    script_trains = has_script_in_training_mode(options["model"])
     are_inputs = options.get("keep_initializers_as_inputs") or not options.get(
         "export_params", True
     )
@@ -76,6 +77,8 @@ def _job_for(options: dict[str, Any]) -> Job:
         _lowered_by_user(opset),
         mode,
         bool(trains or are_inputs),
+        for_training=bool(trains) or (mode is None and script_trains),
+        came_in_training_mode=script_trains,
     )
 
 
@@ -100,6 +103,8 @@ def _attempt(stock: Callable[..., Any], given: dict[str, Any], job: Job) -> Any:
         try:
             with warnings.catch_warnings():  # What it leaves unfolded is still right.
                 warnings.filterwarnings("ignore", "Constant folding - ")
+                # It takes an instance norm for training. A real training trace has been refused.
+                warnings.filterwarnings("ignore", "ONNX export mode is set to .*'instance_norm'")
                 result = stock(**options | {"f": output.scratch, "dynamic_axes": {}})
         except (RuntimeError, TypeError, IndexError) as error:
             if isinstance(error, Error) or job.prepared is None:

@@ -27,7 +27,13 @@ class Settings:
     pick: Pick = ()
 
     def native(
-        self, opset: int, lowered_by_user: list[str], weights_may_change: bool, trust_defaults: bool
+        self,
+        opset: int,
+        lowered_by_user: list[str],
+        weights_may_change: bool,
+        trust_defaults: bool,
+        for_training: bool,
+        came_in_training_mode: bool,
     ) -> Any:
         if self.lift_state and self.freeze_state:
             raise UsageError("state can be lifted or frozen, but not both")
@@ -40,6 +46,8 @@ class Settings:
             lowered_by_user,
             weights_may_change,
             trust_defaults,
+            for_training,
+            came_in_training_mode,
         )
 
     def name_of_output(self, name: str) -> str:

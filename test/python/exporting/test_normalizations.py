@@ -12,7 +12,7 @@ from torch import nn
 
 import shapeprop
 
-pytestmark = pytest.mark.filterwarnings("ignore:ONNX export mode is set to")
+pytestmark = pytest.mark.filterwarnings("error:ONNX export mode is set to")
 
 IMAGE, SIZES = "[B,4,H,64]", [(2, 4, 30, 64), (1, 4, 7, 64)]
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torchvision.ops import StochasticDepth
 
 import shapeprop
 
@@ -88,3 +89,38 @@ def test_a_training_graph_can_be_asked_for(mode):
 )
 def test_dropout_that_is_meant_for_inference_stays(prepare):
     assert "Dropout" in operators(prepare(AlwaysDrops()))
+
+
+class DropsInTraining(nn.Module):
+    def forward(self, x):
+        return F.dropout(x, 0.5, self.training)
+
+
+@pytest.mark.parametrize(
+    "layer", [DropsInTraining(), StochasticDepth(0.5, "row")], ids=["dropout", "depth"]
+)
+def test_the_models_own_code_is_judged_by_the_mode_of_its_trace(layer):
+    with pytest.raises(shapeprop.ModelError, match="traced in training mode"):
+        operators(traced(layer, training=True))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda trace: torch.jit.script(nn.Sequential(trace)),
+        lambda trace: torch.jit.trace(lambda x: nn.Dropout()(x), EXAMPLE, check_trace=False),
+        lambda trace: torch.jit.freeze(trace.eval()),
+    ],
+    ids=["in a scripted module", "a function", "frozen"],
+)
+def test_a_training_trace_is_found_wherever_it_is(wrap):
+    with pytest.raises(shapeprop.ModelError, match="traced in training mode"):
+        operators(wrap(traced(nn.Dropout(), training=True)))
+
+
+def test_a_module_may_keep_a_dropout_layer_on():
+    class Sampling(nn.Module):
+        def forward(self, x):
+            return nn.Dropout()(x)
+
+    assert "Dropout" in operators(Sampling())
