@@ -80,10 +80,16 @@ void makeOutputDependOn(Block& block, ValueId zeros) {
   });
   if (found == graph.outputs.end()) return;
   const ValueId output = *found;
-  const TensorFact dims = vectorOf(DType::Int64, block.tensor(output).dims().size());
+  // ONNX Runtime gets a sum with an empty shape wrong, so a 0-d output is a vector for a moment.
+  const TensorFact tensor = block.tensor(output);
+  const bool isScalar = tensor.dims().empty();
+  const TensorFact dims = vectorOf(DType::Int64, isScalar ? 1 : tensor.dims().size());
   const ValueId zero = block.emit("ReduceSum", {zeros}, vectorOf(DType::Int64, 1));
-  const ValueId shape = block.emit("Add", {block.emit("Shape", {output}, dims), zero}, dims);
-  const ValueId checked = block.emit("Reshape", {output, shape}, model[output].fact);
+  const ValueId sizes = isScalar ? constantVector(block, {1}) : block.emit("Shape", {output}, dims);
+  const ValueId shape = block.emit("Add", {sizes, zero}, dims);
+  ValueId checked = block.emit(isScalar ? "Expand" : "Reshape", {output, shape},
+                               isScalar ? Fact(vectorOf(tensor.dtype, 1)) : model[output].fact);
+  if (isScalar) checked = block.emit("Squeeze", {checked}, model[output].fact);
   std::swap(model[checked], model[output]);
   model[output].declared = model[checked].declared;
   std::ranges::replace(graph.outputs, output, checked);
