@@ -211,8 +211,8 @@ void refuseChangingDtypes(const Analysis& analysis) {
     // A loop's variable that starts with a dtype only loses it to a trip that gives another.
     if (lacksDtype(b) && (node->kind() == prim::If || !analysis.findings.withoutRule().empty()))
       return;
-    refuseExport(node, std::format("a tensor that it gives is first or on one side {}, and "
-                                   "otherwise of another dtype; convert it with .to()",
+    refuseExport(node, std::format("it gives a tensor that is {} in some runs and has another "
+                                   "dtype in others; convert it with .to()",
                                    a.str()));
   };
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {

@@ -304,7 +304,7 @@ bool decomposeTransforms(const Analysis& analysis, OperatorTable& operators,
 
 bool decompose(const Analysis& analysis, OperatorTable& operators,
                const std::vector<std::string>& kept) {
-  return rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
+  const bool changed = rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
     if (Values values = either(decomposeScalar, decomposeListSlice)(rewrite); !values.empty())
       return values;
     if (!mayRewrite(rewrite, kept)) return Values();
@@ -316,6 +316,7 @@ bool decompose(const Analysis& analysis, OperatorTable& operators,
     const auto found = rewriters().find(rewrite.op.schema->name());
     return found != rewriters().end() ? found->second(rewrite) : Values();
   });
+  return changed || decomposeListWrites(analysis, operators);
 }
 
 }  // namespace shapeprop

@@ -17,7 +17,7 @@ bool hasLowering(const jit::Node* write, const Findings& findings) {
   const c10::Symbol kind = write->kind();
   if (element->kind() == c10::TypeKind::TensorType) {
     if (kind != op::insert && kind != op::_set_item) {
-      return kind == op::append || kind == op::pop || kind == op::Delete || kind == op::add_;
+      return kind == op::append || kind == op::pop || kind == op::Delete;
     }
     // The exporter misplaces a position that counts from the end.
     const Fact& position = findings.of(write->input(1));
@@ -58,29 +58,123 @@ bool isSeenElsewhere(jit::Node* write, const std::vector<jit::Value*>& others,
          });
 }
 
-}  // namespace
+/// The nodes that change the list, and the branches and loops round them, up to its own block.
+std::unordered_set<jit::Node*> changersOf(jit::Value* list, OperatorTable& operators) {
+  std::unordered_set<jit::Node*> changers;
+  for (const jit::Use& use : list->uses()) {
+    const Operator& found = operators.find(use.user);
+    if (use.offset != 0 || found.operands != aten::Operands::Script || found.writes.empty())
+      continue;
+    for (jit::Node* node = use.user;; node = node->owningBlock()->owningNode()) {
+      changers.insert(node);
+      if (node->owningBlock() == list->node()->owningBlock()) break;
+    }
+  }
+  return changers;
+}
 
-bool spellOutReversals(jit::Graph& graph) {
+/// The exporter is only sure to follow one change inside blocks, to a list that no block yields.
+bool misleadsExporter(jit::Value* list, const std::unordered_set<jit::Node*>& changers) {
+  const bool ofTensors = list->type()->isSubtypeOf(*c10::ListType::ofTensors());
+  const bool isPassedOn = std::ranges::any_of(list->uses(), [](const jit::Use& use) {
+    return use.user->kind() == prim::Loop ||
+           (use.user->kind() == prim::Return && use.user->owningBlock()->owningNode() != nullptr);
+  });
+  int writes = 0;
+  bool isDeep = false;
+  for (jit::Node* node : changers) {
+    if (node->owningBlock() == list->node()->owningBlock()) continue;
+    writes += node->blocks().empty() ? 1 : 0;
+    isDeep |= !node->blocks().empty();
+  }
+  return writes > (isPassedOn ? 0 : 1) && (ofTensors || isDeep);
+}
+
+/// Makes `block` use `current` for `list`, and each changer in it work on a copy that it yields.
+/// Returns what stands for the list at the end.
+jit::Value* thread(jit::Block* block, jit::Value* list, jit::Value* current,
+                   const std::unordered_set<jit::Node*>& changers) {
+  jit::Graph& graph = *block->owningGraph();
+  for (jit::Node* node : std::vector(block->nodes().begin(), block->nodes().end())) {
+    node->replaceInputWith(list, current);
+    if (node->blocks().empty() || !changers.contains(node)) {
+      for (jit::Block* inner : node->blocks()) thread(inner, list, current, changers);
+      continue;
+    }
+    const bool isLoop = node->kind() == prim::Loop;
+    if (isLoop) node->addInput(current);
+    for (jit::Block* inner : node->blocks()) {
+      jit::Value* given = isLoop ? inner->addInput()->setType(list->type()) : current;
+      jit::Node* copy = graph.create(op::list, {given})->copyMetadata(node);
+      inner->registerOutput(thread(inner, list, copy->output()->setType(list->type()), changers));
+      inner->prependNode(copy);
+    }
+    current = node->addOutput()->setType(list->type());
+  }
+  block->return_node()->replaceInputWith(list, current);
+  return current;
+}
+
+/// Replaces each node of this kind, on a list of tensors, by the template of its name.
+bool spellOut(jit::Graph& graph, c10::Symbol kind) {
   static Templates templates(R"python(
 def reverse(tensors: List[Tensor]):
     for i in range(len(tensors)):
         tensors.insert(i, tensors.pop())
+
+def extend(tensors: List[Tensor], more: List[Tensor]):
+    for i in range(len(more)):
+        tensors.append(more[i])
+
+def add_(tensors: List[Tensor], more: List[Tensor]):
+    extend(tensors, more)
 )python");
   bool changed = false;
   for (jit::Node* node : allNodes(graph.block())) {
-    if (node->kind() != c10::Symbol::aten("reverse") ||
-        !node->input()->type()->isSubtypeOf(*c10::ListType::ofTensors())) {
+    if (node->kind() != kind || !node->input(0)->type()->isSubtypeOf(*c10::ListType::ofTensors()))
       continue;
-    }
     {
       const InsertBefore here(node);
-      templates.insert(graph, "reverse", node->inputs());
+      templates.insert(graph, kind.toUnqualString(), node->inputs());
     }
+    if (kind == op::add_) node->output()->replaceAllUsesWith(node->input(0));
     node->destroy();
     changed = true;
   }
   return changed;
 }
+
+std::vector<jit::Value*> listsOf(jit::Graph& graph) {
+  std::vector<jit::Value*> lists;
+  forEachNode(graph.block(), [&](jit::Node* node) {
+    std::ranges::copy_if(node->outputs(), std::back_inserter(lists), isList);
+    for (jit::Block* block : node->blocks())
+      std::ranges::copy_if(block->inputs(), std::back_inserter(lists), isList);
+  });
+  return lists;
+}
+
+}  // namespace
+
+bool decomposeListWrites(const Analysis& analysis, OperatorTable& operators) {
+  jit::Graph& graph = *analysis.program.graph;
+  if (spellOut(graph, op::add_) || spellOut(graph, c10::Symbol::aten("extend")) ||
+      spellOutReversals(graph)) {
+    return true;
+  }
+  bool changed = false;
+  for (jit::Value* list : listsOf(graph)) {
+    const std::unordered_set<jit::Node*> changers = changersOf(list, operators);
+    if (!misleadsExporter(list, changers)) continue;
+    // The copies would hide a second name of the list from this check.
+    if (!changed) refuseListOperations(analysis, operators);
+    thread(list->node()->owningBlock(), list, list, changers);
+    changed = true;
+  }
+  return changed;
+}
+
+bool spellOutReversals(jit::Graph& graph) { return spellOut(graph, c10::Symbol::aten("reverse")); }
 
 Values decomposeListSlice(const Rewrite& rewrite) {
   static Templates templates(R"python(
@@ -105,14 +199,8 @@ def slice(tensors: List[Tensor], start: Optional[int], end: Optional[int], step:
 
 void refuseListOperations(const Analysis& analysis, OperatorTable& operators) {
   const SymbolMap::Guard guard(analysis.map);
-  const std::vector<jit::Node*> nodes = allNodes(analysis.program.graph->block());
-  std::vector<jit::Value*> lists;
-  for (jit::Node* node : nodes) {
-    std::ranges::copy_if(node->outputs(), std::back_inserter(lists), isList);
-    for (jit::Block* block : node->blocks())
-      std::ranges::copy_if(block->inputs(), std::back_inserter(lists), isList);
-  }
-  for (jit::Node* node : nodes) {
+  const std::vector<jit::Value*> lists = listsOf(*analysis.program.graph);
+  for (jit::Node* node : allNodes(analysis.program.graph->block())) {
     if (node->kind() == op::mul && isList(node->output())) {
       refuseExport(node,
                    "it repeats a list a number of times that is not fixed; use a tensor's repeat");

@@ -15,4 +15,8 @@ bool spellOutReversals(jit::Graph& graph);
 /// Spells a slice of a list of tensors as a loop. The exporter would slice it as a tensor.
 Values decomposeListSlice(const Rewrite& rewrite);
 
+/// Rewrites the changes to lists of tensors that the exporter would lose: `+=`, and those to one
+/// list at several depths of branches and loops. Returns whether it changed the graph.
+bool decomposeListWrites(const Analysis& analysis, OperatorTable& operators);
+
 }  // namespace shapeprop

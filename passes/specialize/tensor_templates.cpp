@@ -38,7 +38,7 @@ def slice_scatter(x: Tensor, values: Tensor, dim: int, start: Optional[int], end
     return torch.cat([torch.slice(x, dim, 0, before), values, torch.slice(x, dim, after)], dim)
 
 def select_scatter(x: Tensor, values: Tensor, dim: int, index: int):
-    return slice_scatter(x, values.unsqueeze(dim % x.dim()), dim, index, None, 1)
+    return slice_scatter(x, values.unsqueeze(dim), dim, index, None, 1)
 
 def index_put(x: Tensor, indices: List[Optional[Tensor]], values: Tensor, accumulate: bool):
     where = torch.index(positions(x), indices)

@@ -1,4 +1,7 @@
-"""Gives an empty list the dtype of what is later put in it. The exporter takes it for float."""
+"""Gives a list the dtype of what is put in it.
+
+The exporter takes an empty one for float, and may leave one that a loop carries without a type.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,7 +20,13 @@ def type_sequences(graph: Any) -> None:
     empties = [
         own for empty in graph.findAllNodes("onnx::SequenceEmpty") for own in _apart(graph, empty)
     ]
-    if not empties:
+    untyped = [
+        carried
+        for loop in graph.findAllNodes("onnx::Loop")
+        for carried in next(loop.blocks()).inputs()
+        if isinstance(kind := carried.type(), torch.ListType) and _lacks_dtype(kind)
+    ]
+    if not empties and not untyped:
         return
     linked = defaultdict(list)
     for node in nodes_of(graph):
@@ -25,14 +34,20 @@ def type_sequences(graph: Any) -> None:
             for other in others:
                 linked[first].append(other)
                 linked[other].append(first)
-    for empty in empties:
-        group = [empty.output()]
+    for start in [empty.output() for empty in empties] + untyped:
+        group = [start]
         for value in group:
             group += [other for other in dict.fromkeys(linked[value]) if other not in group]
         dtype = next(filter(None, map(_element_dtype, group)), torch.float32)
-        empty.i_("dtype", ONNX_TYPES.get(dtype, torch.onnx.TensorProtoDataType.FLOAT))
+        if start.node().kind() == "onnx::SequenceEmpty":
+            start.node().i_("dtype", ONNX_TYPES.get(dtype, torch.onnx.TensorProtoDataType.FLOAT))
         for value in group:
             value.setType(torch.ListType(torch.TensorType.get().with_dtype(dtype)))
+
+
+def _lacks_dtype(kind: Any) -> bool:
+    element = kind.getElementType()
+    return isinstance(element, torch.TensorType) and element.dtype() is None
 
 
 def _apart(graph: Any, empty: Any) -> list[Any]:

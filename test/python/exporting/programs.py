@@ -74,6 +74,7 @@ FORMS = {
 }
 # fmt: on
 LIST_WRITES = ["$l.append(#e)", "$l.append(#e)", "$l.append(#w)", "$l.insert(0, #e)", "$l[0] = #e"]
+LIST_WRITES += ["$l += [#e]", "$l.append($l.pop() + 1)", "$l.append($l[#i] * 2)"]
 RESHAPES = ["$t.unsqueeze_(#a)", "$t.t_()"]
 #: These round, so they come last, where no comparison can magnify that.
 ENDINGS = ["$t", "$t", "$t", "$t", "#v", "#e", "#n", "$t.float().tanh()", "($t / 3)"]
@@ -226,7 +227,7 @@ class _Writer:
             if not (items := self.scopes[0][name]):
                 raise _Unfit
             body = self.block(depth, **{item: items[0]})
-            if re.search(rf"{name}\.(append|insert)", body):
+            if re.search(rf"{name}\.(append|insert)|{name} \+=", body):
                 raise _Unfit
             return self.compound(f"for {item} in {name}:\n{body}")
         trips = self.expand(self.random.choice(["x.size(0)", "x.size(1)", "min(#n, 4)", "#p"]))
@@ -254,7 +255,7 @@ class _Writer:
             lambda: self.define("n", "#n"): 0.3,
             self.unpack: 0.4,
             self.assign: 3 if depth else 0,
-            self.change_list: 2 * bool(self.names(list | tuple)),
+            self.change_list: (6 if depth else 2) * bool(self.names(list | tuple)),
             lambda: self.branch(depth): nested,
             lambda: self.loop(depth): nested,
         }

@@ -103,6 +103,12 @@ def test_a_crash_costs_one_program(monkeypatch):
         "x.tensor_split([3, 1], 1), x.tensor_split(y.size(0) + 1, 1)",
         "l = y.unbind(0); l[:0], l[1:], l[-2::-2]",
         "l = torch.jit.annotate(List[Tensor], []); if x.size(0) > 2:\n  l = y.unbind(0); l",
+        # A list that changes at several depths.
+        "l = [x]; if x.size(1) > 2:\n  l.append(x)\n  for row in x:\n    l.append(x + row); l",
+        "l = [x]; for row in x:\n  l.append(x)\n  if bool(row.sum() > 0):\n    l.insert(0, -x)\n"
+        "  l.append(l[0] + 1); l",
+        "l = [x]; if x.size(1) > 2:\n  l.append(x)\n  l += [-x]\n  l.append(x + 1); l",
+        "l = [x]; if x.size(1) > 2:\n  l.append(x)\nelse:\n  for row in x:\n    l.append(-x); l",
         # Tensors of no dims, and of no one rank.
         "t = x.sum(); t.cumsum(0), t.amax(-1), t.argmax(0), t.transpose(0, -1), t.flip(0)",
         "x.sum().nonzero()",
