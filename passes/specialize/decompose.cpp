@@ -138,6 +138,10 @@ Values indexPut(const Rewrite& rewrite) {
 Values wrapIndices(const Rewrite& rewrite) {
   jit::Node* list = rewrite.node->input(1)->node();
   const Facts& indices = rewrite.call["indices"].items();
+  for (const Fact& index : indices) {
+    if (index.isTensor() && index.tensor().dtype == DType::Bool && index.tensor().shape == Dims())
+      rewrite.refuse("TorchScript cannot index by a mask of no dims; unsqueeze both tensors");
+  }
   if (list->kind() != prim::ListConstruct || std::ranges::count_if(indices, &Fact::isTensor) < 2)
     return {};
   jit::Graph& graph = rewrite.graph();

@@ -262,6 +262,11 @@ bool hasIntegers(const Call& call) {
   return isInteger(call.tensor(0).dtype) || call.tensor(0).dtype == DType::Bool;
 }
 
+/// ONNX Runtime has none for int64, and fails as it fuses one of doubles with a `Clip`.
+bool lacksRelu(const Call& call) {
+  return hasIntegers(call) || call.tensor(0).dtype == DType::Float64;
+}
+
 bool hasNarrowIntegers(const Call& call) {
   return isInteger(call.tensor(0).dtype) && call.tensor(0).dtype != DType::Int64;
 }
@@ -300,7 +305,7 @@ Values substituteEquivalent(const Rewrite& rewrite) {
        {"sgn", nullptr, [](const Call& call) { return !isComplex(call.tensor(0).dtype); }},
        {"div.Tensor_mode", "truncated_div", truncatesFloats},
        {"ceil floor round", "same", hasIntegers},
-       {"relu", nullptr, hasIntegers},
+       {"relu", nullptr, lacksRelu},
        {"tril triu", nullptr, hasNarrowIntegers},
        {"isnan", "never", hasIntegers},
        {"isfinite", "always", hasIntegers},

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from shapeprop.exporting.graphs import nodes_of, rank_of
+from shapeprop.exporting.graphs import constant_of, nodes_of, rank_of
 from shapeprop.exporting.sequences import type_sequences
 
 
@@ -35,6 +35,18 @@ def _count_axes_from_front(graph: Any, reduction: Any) -> None:
         reduction.removeInput(1)
         return
     if not (rank := rank_of(operand.type())):
+        if (
+            rank is None
+            and axes
+            and (stated := constant_of(axes[0])) is not None
+            and all(stated < 0)
+        ):
+
+            def insert(kind: str, *operands: Any) -> Any:
+                return graph.create(kind, list(operands)).insertBefore(reduction).output()
+
+            found = insert("onnx::Size", insert("onnx::Shape", operand))
+            reduction.replaceInput(1, insert("onnx::Add", axes[0], found))
         return
     if reduction.hasAttribute("axis"):
         reduction.i_("axis", reduction.i("axis") % rank)

@@ -78,7 +78,12 @@ def _loop(g: Any, _: Any, lower: Lower, *operands: Any) -> Any:
         is_number = not parameter.debugName().startswith("proved_") and rank_of(first) == 0
         if isinstance(parameter.type(), torch.TensorType) and not is_number:
             carried[index] = g.op("Identity", carried[index]).setType(parameter.type())
-    return lower(trips, condition, *carried)
+    results = list(lower(trips, condition, *carried))
+    # It types the results by the body's, which is wrong if there is no trip.
+    for index, stated in enumerate(g.original_node.outputs()):
+        if stated.debugName().startswith("proved_") and rank_of(stated.type()):
+            results[index] = g.op("Identity", results[index].setType(stated.type()))
+    return results
 
 
 def _same_name(operator: str) -> Lower:

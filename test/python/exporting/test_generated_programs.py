@@ -109,6 +109,10 @@ def test_a_crash_costs_one_program(monkeypatch):
         "  l.append(l[0] + 1); l",
         "l = [x]; if x.size(1) > 2:\n  l.append(x)\n  l += [-x]\n  l.append(x + 1); l",
         "l = [x]; if x.size(1) > 2:\n  l.append(x)\nelse:\n  for row in x:\n    l.append(-x); l",
+        # A loop of no trips, and a rank that it leaves open.
+        "t = z; for i in range(x.size(1)):\n  t = x.reshape(x.size(1), -1).t()[:, :1]"
+        ".expand(-1, 2); t.chunk(2, 1)[1]",
+        "t = x.tril(); for i in range(x.size(1)):\n  t = t.squeeze(0); t.sum(-1, keepdim=True)",
         # Tensors of no dims, and of no one rank.
         "t = x.sum(); t.cumsum(0), t.amax(-1), t.argmax(0), t.transpose(0, -1), t.flip(0)",
         "x.sum().nonzero()",
@@ -118,6 +122,7 @@ def test_a_crash_costs_one_program(monkeypatch):
         "-((x > 0) * 1), (y / 1).sqrt().isnan(), y * 1.0",
         "y.relu(), y.int().relu().clamp(-1, 2), y.int().tril(), (x > 0).sort(-1)[0]",
         "t = x.double(); if x.size(0) > 2:\n  t = x + 1; t.fill_(1.5); t.long()",
+        "x.double().relu().clamp(min=-1)",
         # A side that yields what was made before it.
         "t = z[:, 0] / 1; if bool(x.sum() > 0):\n  t = x[:, 0].transpose(0, -1); t",
     ],
@@ -139,6 +144,7 @@ def test_a_program_exports_to_what_it_computes(text):
         ("t = x[0] + 1; t.flatten().unsqueeze_(0); t", "under another name"),
         ("t = x + 1; t.as_strided([1], [1]).zero_(); t", "later written"),
         ("t = x; for i in range(x.size(0)):\n  t = y; t", "another dtype"),
+        ("t = x.sum(); t[t > 0]", "mask of no dims"),
         ("x if x.size(0) > 2 else y", "another dtype"),
     ],
 )
