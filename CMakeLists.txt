@@ -31,25 +31,34 @@ shapeprop_layer(core csrc/expr/*.cpp csrc/shape/*.cpp csrc/shape/kernels/*.cpp)
 
 shapeprop_layer(aten_rules passes/rules/*.cpp)
 
-shapeprop_layer(jit_passes passes/*.cpp passes/specialize/*.cpp)
+shapeprop_layer(onnx_side export/ir/*.cpp export/rules/*.cpp export/annotate/*.cpp
+                export/simplify/*.cpp export/proto/*.cpp export/files/*.cpp)
+target_link_libraries(onnx_side PRIVATE ${onnx_libraries} nlohmann_json::nlohmann_json)
+
+shapeprop_layer(lowerings export/lower/*.cpp export/legalize/*.cpp)
+# They run once for each node, and compile much faster so.
+target_compile_options(lowerings PRIVATE -O1)
+
+shapeprop_layer(jit_passes passes/*.cpp passes/specialize/*.cpp export/driver/*.cpp ops/*.cpp)
 target_link_libraries(jit_passes PRIVATE Libtorch::torch nlohmann_json::nlohmann_json)
 target_precompile_headers(jit_passes PRIVATE passes/jit.h)
 
-shapeprop_layer(onnx_side export/*.cpp export/rules/*.cpp export/simplify/*.cpp export/proto/*.cpp)
-target_link_libraries(onnx_side PRIVATE ${onnx_libraries} nlohmann_json::nlohmann_json)
-
-# One library, so that every way in shares one SymbolMap. It links no Python.
-add_library(shapeprop SHARED)
-target_link_libraries(shapeprop PUBLIC Libtorch::torch PRIVATE jit_passes core aten_rules onnx_side)
+# All that needs no torch. Every way in shares it, and so one SymbolMap.
+add_library(shapeprop_core SHARED)
+target_link_libraries(shapeprop_core PRIVATE core aten_rules onnx_side lowerings)
 if(SHAPEPROP_PRIVATE_ONNX)
-  target_link_options(shapeprop PRIVATE LINKER:--no-undefined,--exclude-libs,ALL
+  target_link_options(shapeprop_core PRIVATE LINKER:--no-undefined,--exclude-libs,ALL
                       LINKER:--version-script,${PROJECT_SOURCE_DIR}/cmake/private_onnx.map)
 else()
   # A linker with a sysroot does not find our private dependencies through our own search path.
   get_target_property(onnx_library ONNX::onnx LOCATION)
   cmake_path(GET onnx_library PARENT_PATH onnx_folder)
-  target_link_options(shapeprop INTERFACE LINKER:-rpath-link,${onnx_folder})
+  target_link_options(shapeprop_core INTERFACE LINKER:-rpath-link,${onnx_folder})
 endif()
+
+# It links no Python.
+add_library(shapeprop SHARED)
+target_link_libraries(shapeprop PUBLIC shapeprop_core Libtorch::torch PRIVATE jit_passes)
 include(Install)
 
 if(SHAPEPROP_PYTHON)

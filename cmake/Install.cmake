@@ -1,4 +1,4 @@
-# The library, its headers and its CMake package. In a wheel the prefix is the Python package.
+# The libraries, their headers and their CMake package. In a wheel the prefix is the Python package.
 
 include(CMakePackageConfigHelpers)
 set(package_folder lib/cmake/shapeprop)
@@ -7,12 +7,14 @@ if(SKBUILD)
   set(installed_torch "\${PACKAGE_PREFIX_DIR}/../torch")
 else()
   cmake_path(GET Libtorch_INCLUDE_DIR PARENT_PATH installed_torch)
-  set_target_properties(shapeprop PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(shapeprop shapeprop_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 endif()
 
-target_compile_features(shapeprop INTERFACE cxx_std_20)
-target_include_directories(shapeprop INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-install(TARGETS shapeprop EXPORT shapeprop-targets LIBRARY DESTINATION lib
+set_target_properties(shapeprop PROPERTIES INSTALL_RPATH $ORIGIN)
+set_target_properties(shapeprop_core PROPERTIES EXPORT_NAME core)
+target_compile_features(shapeprop_core INTERFACE cxx_std_20)
+target_include_directories(shapeprop_core INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+install(TARGETS shapeprop shapeprop_core EXPORT shapeprop-targets LIBRARY DESTINATION lib
         INCLUDES DESTINATION include/shapeprop)
 install(DIRECTORY csrc passes export DESTINATION include/shapeprop FILES_MATCHING PATTERN *.h
         PATTERN proto EXCLUDE)

@@ -85,7 +85,8 @@ Program programOf(jit::Function& function, const std::optional<jit::Module>& sel
 
 bool isAutocast(const c10::TypePtr& type) {
   const auto* named = type->castRaw<c10::ClassType>();
-  return named != nullptr && named->name() && named->name()->name() == "autocast";
+  return named != nullptr && named->name() && named->name()->name() == "autocast" &&
+         named->name()->prefix().starts_with("__torch__.torch.");
 }
 
 jit::Node* inlineCall(jit::Node* call, jit::Function& callee, const std::string& attributePath) {

@@ -9,16 +9,17 @@ namespace shapeprop {
 namespace {
 
 struct Evaluator {
-  using Value = int64_t;
+  /// Empty where a symbol has no value. A search meets that too often to throw.
+  using Value = std::optional<int64_t>;
   const Valuation& valuation;
 
-  static int64_t constant(int64_t value) { return value; }
-  int64_t symbol(Expr symbol) const {
-    if (const auto value = valuation(symbol)) return *value;
-    throw Undecidable("a symbol has no value");
+  static Value constant(int64_t value) { return value; }
+  Value symbol(Expr symbol) const { return valuation(symbol); }
+  Value operand(Expr expr) const { return lower(expr, *this); }
+  static Value apply(Arithmetic operation, Value a, Value b) {
+    return a && b ? Value(compute(operation, *a, *b)) : std::nullopt;
   }
-  int64_t operand(Expr expr) const { return lower(expr, *this); }
-  static int64_t apply(Arithmetic operation, int64_t a, int64_t b) {
+  static int64_t compute(Arithmetic operation, int64_t a, int64_t b) {
     switch (operation) {
       case Arithmetic::Add:
         return checked::add(a, b);

@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "export/graph.h"
+#include "export/ir/graph.h"
 
 namespace shapeprop::onnx_side {
 
@@ -42,6 +42,15 @@ void writeTensor(const TensorFact& fact, onnx::TensorProto& tensor);
 std::set<std::string> externalFilesOf(const onnx::ModelProto& model);
 
 Model readModel(Messages& messages);
+/// Into the messages that the model was read from.
 void writeModel(const Model& model);
+/// Of a model that has none, into a message of an arena. It leaves the weights out.
+void writeGraph(const Model& model, onnx::GraphProto& graph);
+/// A subgraph is left empty.
+void writeAttribute(const Attribute& attribute, onnx::AttributeProto& proto);
+
+/// The tag and the length of a field of so many bytes.
+std::string fieldHeader(int field, size_t length);
+constexpr size_t kMaxMessageBytes = std::numeric_limits<int>::max();
 
 }  // namespace shapeprop::onnx_side

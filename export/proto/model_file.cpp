@@ -19,7 +19,6 @@ using google::protobuf::io::CodedOutputStream;
 using onnx::TensorProto;
 
 constexpr size_t kLargeTensorBytes = 1024;
-constexpr size_t kMaxMessageBytes = std::numeric_limits<int>::max();
 
 [[noreturn]] void failCorrupt() {
   throw UsageError("this is not an ONNX model, or it is truncated, corrupt or nested too deeply");
@@ -68,13 +67,6 @@ bool isTensorData(int field) {
          field == TensorProto::kDoubleDataFieldNumber;
 }
 
-std::string fieldHeader(int field, size_t length) {
-  std::array<uint8_t, 16> buffer{};
-  uint8_t* end = WireFormatLite::WriteTagToArray(field, WireFormatLite::WIRETYPE_LENGTH_DELIMITED,
-                                                 buffer.data());
-  return {buffer.data(), CodedOutputStream::WriteVarint64ToArray(length, end)};
-}
-
 google::protobuf::ArenaOptions largeBlocks() {
   google::protobuf::ArenaOptions options;
   options.max_block_size = size_t{1} << 20;
@@ -82,6 +74,13 @@ google::protobuf::ArenaOptions largeBlocks() {
 }
 
 }  // namespace
+
+std::string fieldHeader(int field, size_t length) {
+  std::array<uint8_t, 16> buffer{};
+  uint8_t* end = WireFormatLite::WriteTagToArray(field, WireFormatLite::WIRETYPE_LENGTH_DELIMITED,
+                                                 buffer.data());
+  return {buffer.data(), CodedOutputStream::WriteVarint64ToArray(length, end)};
+}
 
 Messages::Messages(std::string_view bytes)
     : arena_(largeBlocks()), root_(google::protobuf::Arena::Create<onnx::ModelProto>(&arena_)) {

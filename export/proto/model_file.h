@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "export/graph.h"
+#include "export/ir/graph.h"
 
 namespace shapeprop::onnx_side {
 
@@ -31,9 +31,5 @@ class ModelFile {
   std::unique_ptr<class Messages> messages_;
   Model model_;
 };
-
-/// What libonnx's schema infers of a node's outputs: dtypes, and with `shapes` also ranks and
-/// constant dims. Unknown where it has no schema, or fails.
-Facts inferFromSchema(const Model& model, const GraphNode& node, bool shapes);
 
 }  // namespace shapeprop::onnx_side

@@ -31,6 +31,15 @@ int64_t versionOf(const Opsets& opsets, std::string_view domain) {
   return 0;
 }
 
+Attribute::Kind kindOf(const AttributeProto& proto) {
+  using enum Attribute::Kind;
+  if (proto.has_g()) return Subgraph;
+  if (proto.has_t() || proto.has_sparse_tensor()) return Tensor;
+  if (proto.has_s() || proto.strings_size() > 0) return proto.has_s() ? Text : Texts;
+  if (proto.has_f() || proto.floats_size() > 0) return proto.has_f() ? Float : Floats;
+  return proto.has_i() ? Integer : Integers;
+}
+
 /// The names of one graph or function body.
 struct Scope {
   const Scope* outer = nullptr;
@@ -245,7 +254,9 @@ class Reader {
     attribute.text = proto.has_t() ? proto.t().raw_data() : proto.s();
     attribute.integers = {proto.ints().data(), static_cast<size_t>(proto.ints_size())};
     attribute.reals = {proto.floats().data(), static_cast<size_t>(proto.floats_size())};
-    attribute.textCount = static_cast<size_t>(proto.strings_size());
+    attribute.texts = model_.keepAll(
+        std::vector<std::string_view>(proto.strings().begin(), proto.strings().end()));
+    attribute.kind = kindOf(proto);
     if (proto.has_t()) attribute.value = readTensor(proto.t(), true);
     if (proto.has_sparse_tensor()) attribute.value = readTensor(proto.sparse_tensor());
     if (proto.has_g()) attribute.graph = readGraph(*proto.mutable_g(), scope);

@@ -1,4 +1,4 @@
-// Puts a model's nodes and declared types back into its messages.
+// Puts a model's nodes and declared types into messages.
 
 #include <unordered_set>
 
@@ -17,20 +17,6 @@ void detachAll(RepeatedPtrField<Message>& list) {
   list.UnsafeArenaExtractSubrange(0, list.size(), nullptr);
 }
 
-void writeAttribute(const Attribute& attribute, AttributeProto& proto) {
-  proto.set_name(std::string(attribute.name));
-  if (attribute.value.isTensor()) {
-    proto.set_type(AttributeProto::TENSOR);
-    writeTensor(attribute.value.tensor(), *proto.mutable_t());
-  } else if (!attribute.integers.empty()) {
-    proto.set_type(AttributeProto::INTS);
-    proto.mutable_ints()->Add(attribute.integers.begin(), attribute.integers.end());
-  } else {
-    proto.set_type(AttributeProto::INT);
-    proto.set_i(attribute.integer);
-  }
-}
-
 /// Hashes and compares types by value.
 struct SameType {
   size_t operator()(const DeclaredType* type) const {
@@ -47,8 +33,8 @@ class Writer {
  public:
   explicit Writer(const Model& model) : model_(model), isPort_(model.values.size()) {}
 
-  void write(const Graph& graph) {
-    onnx::GraphProto& proto = *graph.source;
+  void write(const Graph& graph, onnx::GraphProto& proto) {
+    if (graph.source == nullptr) proto.set_name(&graph == &model_.main() ? "main" : "block");
     writePorts(graph.inputs, *proto.mutable_input());
     writePorts(graph.outputs, *proto.mutable_output());
     detachAll(*proto.mutable_value_info());
@@ -60,7 +46,9 @@ class Writer {
       checkInterrupt();
       for (const ValueId output : node.outputs) writeValueInfo(output, proto);
       for (const Attribute& attribute : node.attributes) {
-        if (attribute.graph != nullptr) write(*attribute.graph);
+        if (attribute.graph != nullptr && attribute.source != nullptr) {
+          write(*attribute.graph, *attribute.graph->source);
+        }
       }
     }
     if (!model_.rewritten) return;
@@ -69,6 +57,7 @@ class Writer {
     detachAll(*proto.mutable_initializer());
     detachAll(*proto.mutable_sparse_initializer());
     for (const Initializer& initializer : graph.initializers) {
+      if (initializer.weight) continue;
       initializer.source->set_name(nameOf(initializer.value));
       if (initializer.sparse != nullptr) {
         proto.mutable_sparse_initializer()->UnsafeArenaAddAllocated(initializer.sparse);
@@ -91,6 +80,7 @@ class Writer {
   void writePorts(const ValueIds& ports, RepeatedPtrField<onnx::ValueInfoProto>& list) {
     for (int position = 0; const ValueId id : ports) {
       const Value& value = model_[id];
+      if (position == list.size()) list.Add();
       onnx::ValueInfoProto& info = list[position++];
       isPort_[static_cast<size_t>(id)] = true;
       info.set_name(nameOf(id));
@@ -126,7 +116,10 @@ class Writer {
     if (node.source != nullptr) {
       graph.mutable_node()->UnsafeArenaAddAllocated(node.source);
     } else {
-      graph.add_node()->set_name(nameOf(node.outputs.at(0)));
+      graph.add_node()->set_name(node.name.empty() ? nameOf(node.outputs.at(0))
+                                                   : std::string(node.name));
+      if (!node.domain.empty())
+        graph.mutable_node()->rbegin()->set_domain(std::string(node.domain));
     }
     onnx::NodeProto& proto = *graph.mutable_node()->rbegin();
     if (proto.op_type() != node.op) proto.set_op_type(std::string(node.op));
@@ -138,11 +131,13 @@ class Writer {
     if (!proto.name().empty() && !nodeNames_.insert(proto.name()).second) proto.clear_name();
     detachAll(*proto.mutable_attribute());
     for (const Attribute& attribute : node.attributes) {
-      if (attribute.source != nullptr) {
+      if (attribute.source != nullptr && node.source != nullptr) {
         proto.mutable_attribute()->UnsafeArenaAddAllocated(attribute.source);
-      } else {
-        writeAttribute(attribute, *proto.add_attribute());
+        continue;
       }
+      AttributeProto& written = *proto.add_attribute();
+      writeAttribute(attribute, written);
+      if (attribute.graph != nullptr) write(*attribute.graph, *written.mutable_g());
     }
   }
 
@@ -154,6 +149,42 @@ class Writer {
 
 }  // namespace
 
-void writeModel(const Model& model) { Writer(model).write(model.main()); }
+void writeAttribute(const Attribute& attribute, AttributeProto& proto) {
+  if (attribute.source != nullptr) proto = *attribute.source;
+  proto.set_name(std::string(attribute.name));
+  if (attribute.source != nullptr) return;
+  switch (attribute.kind) {
+    case Attribute::Kind::Integer:
+      proto.set_type(AttributeProto::INT);
+      return proto.set_i(attribute.integer);
+    case Attribute::Kind::Float:
+      proto.set_type(AttributeProto::FLOAT);
+      return proto.set_f(attribute.real);
+    case Attribute::Kind::Text:
+      proto.set_type(AttributeProto::STRING);
+      return proto.set_s(std::string(attribute.text));
+    case Attribute::Kind::Integers:
+      proto.set_type(AttributeProto::INTS);
+      return proto.mutable_ints()->Add(attribute.integers.begin(), attribute.integers.end());
+    case Attribute::Kind::Floats:
+      proto.set_type(AttributeProto::FLOATS);
+      return proto.mutable_floats()->Add(attribute.reals.begin(), attribute.reals.end());
+    case Attribute::Kind::Texts:
+      for (const std::string_view text : attribute.texts) proto.add_strings(std::string(text));
+      return proto.set_type(AttributeProto::STRINGS);
+    case Attribute::Kind::Tensor:
+      proto.set_type(AttributeProto::TENSOR);
+      return writeTensor(attribute.value.tensor(), *proto.mutable_t());
+    case Attribute::Kind::Subgraph:
+      proto.set_type(AttributeProto::GRAPH);
+      proto.mutable_g();
+  }
+}
+
+void writeModel(const Model& model) { writeGraph(model, *model.main().source); }
+
+void writeGraph(const Model& model, onnx::GraphProto& graph) {
+  Writer(model).write(model.main(), graph);
+}
 
 }  // namespace shapeprop::onnx_side

@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "csrc/shape/kernels/contents.h"
-#include "export/annotate.h"
+#include "export/annotate/annotate.h"
 
 namespace shapeprop::onnx_side {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "csrc/shape/kernels/axes.h"
 #include "csrc/shape/symbol_map.h"
-#include "export/graph.h"
+#include "export/ir/graph.h"
 
 namespace shapeprop::onnx_side {
 

@@ -24,8 +24,7 @@ Fact constant(const Call& call) {
   }
   if (call.has("value_string")) return TensorFact(DType::String, Dims());
   demand(call.has("value_strings"), "it has no value");
-  return TensorFact(DType::String,
-                    Dims{static_cast<int64_t>(call.attribute("value_strings").textCount)});
+  return TensorFact(DType::String, Dims{std::ssize(call.attribute("value_strings").texts)});
 }
 
 Fact constantOfShape(const Call& call) {

@@ -47,7 +47,7 @@ class Key {
     return true;
   }
   bool addAttribute(const Attribute& attribute) {
-    if (attribute.graph != nullptr || attribute.textCount > 0) return false;
+    if (attribute.graph != nullptr || !attribute.texts.empty()) return false;
     if (attribute.text.size() > kMaxComparedBytes) return false;
     addAll(attribute.name);
     add(attribute.integer);
@@ -175,6 +175,7 @@ ValueId Block::constant(const TensorFact& tensor) {
   if (const auto holder = holderOf(tensor)) return *holder;
   Attribute value;
   value.name = "value";
+  value.kind = Attribute::Kind::Tensor;
   // It is written out after the assumptions that make it constant have ended.
   TensorFact fixed(tensor.dtype, Dims());
   for (const Expr dim : tensor.dims()) fixed.shape->emplace_back(dim.constant().value());

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "export/graph.h"
+#include "export/ir/graph.h"
 
 namespace shapeprop::onnx_side {
 

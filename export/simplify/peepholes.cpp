@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "csrc/shape/kernels/contents.h"
+#include "export/ir/attributes.h"
 
 namespace shapeprop::onnx_side {
 namespace {
@@ -115,7 +116,7 @@ void lightenReshape(GraphNode& node, Block& block) {
   const ValueIds chain = reshapeChain(node.inputs[0], block);
   const bool hasTarget = node.is("Reshape") && node.inputs.size() == 2;
   for (const ValueId source : chain) {
-    if (source == node.inputs[0] && !hasTarget) return;
+    if (source == node.inputs[0] && !node.is("Reshape")) return;
     if (const auto target = constantTarget(block.tensor(source), *dims)) {
       node.op = "Reshape";
       node.inputs = {source, block.constant(vectorTensor(*target))};
@@ -149,9 +150,7 @@ void fuseTransposes(GraphNode& node, Block& block) {
   if (!first || !order || first->size() != order->size() || order->empty()) return;
   for (int64_t& axis : *order) axis = (*first)[static_cast<size_t>(axis)];
   node.inputs = before->inputs;
-  node.attributes.assign(1, Attribute());
-  node.attributes[0].name = "perm";
-  node.attributes[0].integers = block.model().integerLists.emplace_back(*order);
+  node.attributes.assign(1, attributeOf(block.model(), {"perm", *order}));
 }
 
 void dropEmptyParts(GraphNode& node, const Block& block) {

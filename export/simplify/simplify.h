@@ -1,6 +1,6 @@
 #pragma once
 
-#include "export/graph.h"
+#include "export/ir/graph.h"
 
 /// Rewrites of a model whose facts are known. Each keeps the names of the main graph's inputs and
 /// outputs, and what it computes for every input in the domain on which it runs.

@@ -36,6 +36,17 @@ void SizeBuilder::offerDimsReluctantly(ValueId tensor) {
   }
 }
 
+void SizeBuilder::offerLatest(ValueId tensor, const Dims& dims) {
+  for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
+    for (const Expr form : {dims[axis], dims[axis].simplified()}) {
+      const Source* earlier = form.isConstant() ? nullptr : sourceOf(form);
+      if (!form.isConstant() && (earlier == nullptr || earlier->isProvisional)) {
+        sources_.insert_or_assign(form, Source{tensor, axis, true});
+      }
+    }
+  }
+}
+
 void SizeBuilder::offerElement(ValueId tensor) {
   const TensorFact& fact = block_.tensor(tensor);
   if (knownIntegers(fact) && fact.contents->size() == 1) {
@@ -81,7 +92,7 @@ ValueId SizeBuilder::vector(const Dims& values) {
       continue;
     }
     const Source* source = sourceOf(*next);
-    if (source != nullptr && source->axis &&
+    if (source != nullptr && source->axis && block_.tensor(source->tensor).shape &&
         std::ranges::equal(block_.tensor(source->tensor).dims(), values, {}, &Expr::simplified)) {
       return shapeOf(source->tensor);
     }
@@ -96,7 +107,7 @@ ValueId SizeBuilder::shapeOf(ValueId tensor) {
 
 ValueId SizeBuilder::read(const Source& source) {
   if (!source.axis) {
-    if (block_.tensor(source.tensor).rank() == 1) return source.tensor;
+    if (block_.tensor(source.tensor).shape == Dims{1}) return source.tensor;
     return block_.emit("Reshape", {source.tensor, constant(1)}, oneInteger());
   }
   if (opset() < kHasShapeRange) {

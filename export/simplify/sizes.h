@@ -14,8 +14,13 @@ class SizeBuilder {
   void offerDims(ValueId tensor);
   /// The same for a tensor that nothing else needs: only for dims that cannot be had otherwise.
   void offerDimsReluctantly(ValueId tensor);
+  /// The same in place of any earlier such offer. The tensor that was made last is the likeliest to
+  /// be at hand, and reading an older one would keep a runtime from fusing it away.
+  void offerLatest(ValueId tensor, const Dims& dims);
   /// Lets the element of an int64 scalar be read.
   void offerElement(ValueId tensor);
+  void offerElement(ValueId tensor, Expr element) { offer(element, {tensor, std::nullopt}); }
+  bool canCompute(Expr expr) const;
 
   /// A value that holds the elements of `tensor`, if they can all be computed.
   std::optional<ValueId> build(const TensorFact& tensor);
@@ -32,11 +37,11 @@ class SizeBuilder {
     ValueId tensor;
     /// Empty for the element of a scalar.
     std::optional<int64_t> axis;
+    bool isProvisional = false;
   };
 
   void offer(Expr expr, Source source);
   const Source* sourceOf(Expr expr) const;
-  bool canCompute(Expr expr) const;
   ValueId read(const Source& source);
   ValueId shapeOf(ValueId tensor);
   ValueId vector(const Dims& values);

@@ -6,9 +6,6 @@
 /// Makes the edges of a graph flat, as an ONNX file's are.
 namespace shapeprop {
 
-/// The names of the model's tensors and packed parameters.
-using WeightNames = std::unordered_map<const void*, std::string>;
-
 /// Adds an input for each tensor and run-time number in the arguments, and builds the arguments
 /// from those. The old inputs stay, unused once the graph has been folded.
 std::vector<ExportGraph::Port> flattenInputs(const Analysis& analysis, Builder& builder);

@@ -292,26 +292,25 @@ const std::unordered_map<std::string, Rewriter>& rewriters() {
   return table;
 }
 
-bool mayRewrite(const Rewrite& rewrite, const std::vector<std::string>& kept) {
-  return rewrite.op.operands == aten::Operands::Tensors &&
-         std::ranges::count(kept, rewrite.op.schema->name()) == 0;
-}
-
 }  // namespace
 
 bool decomposeTransforms(const Analysis& analysis, OperatorTable& operators,
-                         const std::vector<std::string>& kept) {
+                         const DecompositionQuery& isWanted) {
   return rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
-    return mayRewrite(rewrite, kept) ? substituteTransform(rewrite) : Values();
+    return rewrite.op.operands == aten::Operands::Tensors &&
+                   isWanted(rewrite.op.operands, rewrite.call)
+               ? substituteTransform(rewrite)
+               : Values();
   });
 }
 
 bool decompose(const Analysis& analysis, OperatorTable& operators,
-               const std::vector<std::string>& kept) {
+               const DecompositionQuery& isWanted) {
   const bool changed = rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
+    if (!isWanted(rewrite.op.operands, rewrite.call)) return Values();
     if (Values values = either(decomposeScalar, decomposeListSlice)(rewrite); !values.empty())
       return values;
-    if (!mayRewrite(rewrite, kept)) return Values();
+    if (rewrite.op.operands != aten::Operands::Tensors) return Values();
     for (const auto family : {alongOnlyElement, substituteForEmpty, substituteEquivalent,
                               substituteRange, substituteLayer, substituteNearest,
                               substituteOrdering, substitutePlacement, substitutePacked}) {

@@ -5,15 +5,17 @@
 
 namespace shapeprop {
 
-/// Rewrites the operators that the exporter cannot lower, or would lower for the example's sizes
-/// alone. Returns whether it changed the graph. The graph must not write to tensors.
-/// The operators named in `kept` stay.
+/// Whether the back end would rather have other operators in the place of this call.
+using DecompositionQuery = std::function<bool(aten::Operands, const aten::Call&)>;
+
+/// Rewrites the calls that `isWanted` picks, where it knows how. Returns whether it changed the
+/// graph. The graph must not write to tensors.
 bool decompose(const Analysis& analysis, OperatorTable& operators,
-               const std::vector<std::string>& kept = {});
+               const DecompositionQuery& isWanted);
 
 /// Likewise, Fourier transforms over several axes into those over one.
 bool decomposeTransforms(const Analysis& analysis, OperatorTable& operators,
-                         const std::vector<std::string>& kept);
+                         const DecompositionQuery& isWanted);
 
 /// Rewrites `as_strided`, `stride`, `is_contiguous` and `storage_offset`. It comes first, because
 /// the other passes keep a tensor's elements but not its layout. Throws `ModelError` where that is

@@ -1,5 +1,7 @@
 #include "passes/specialize/export_graph.h"
 
+#include "csrc/shape/defaults.h"
+#include "passes/interpreter.h"
 #include "passes/liveness.h"
 #include "passes/specialize/boundary.h"
 #include "passes/specialize/complex.h"
@@ -62,23 +64,28 @@ void addLeaves(const c10::IValue& value, std::vector<c10::IValue>& leaves) {
   for (const c10::IValue& member : membersOf(value)) addLeaves(member, leaves);
 }
 
-/// The model's own tensors, but not the constants of its code.
-std::set<const void*> tensorsOf(const Program& program, const WeightNames& weights) {
-  std::set<const void*> tensors;
-  for (const auto& [tensor, name] : weights) tensors.insert(tensor);
-  const std::function<void(const c10::IValue&)> visit = [&](const c10::IValue& value) {
-    if (value.isTensor()) tensors.insert(value.unsafeToTensorImpl());
-    std::ranges::for_each(membersOf(value), visit);
+/// As a state dict lists them, with a module's plain attributes after its parameters and buffers.
+void addTensorsOf(const c10::IValue& value, std::vector<const void*>& tensors) {
+  if (value.isTensor()) tensors.push_back(value.unsafeToTensorImpl());
+  for (const c10::IValue& member : membersOf(value)) addTensorsOf(member, tensors);
+  if (!value.isModule()) return;
+  const c10::ivalue::Object& module = value.toObjectRef();
+  const auto rank = [&](size_t slot) {
+    const c10::ClassType& type = *module.type();
+    return type.is_parameter(slot)           ? 0
+           : type.is_buffer(slot)            ? 1
+           : module.getSlot(slot).isModule() ? 3
+                                             : 2;
   };
-  if (program.self) {
-    for (const c10::IValue& attribute : program.self->attributes()) visit(attribute);
-  }
-  return tensors;
+  std::vector<size_t> slots(module.slots().size());
+  std::iota(slots.begin(), slots.end(), 0);
+  std::ranges::stable_sort(slots, {}, rank);
+  for (const size_t slot : slots) addTensorsOf(module.getSlot(slot), tensors);
 }
 
 /// The request that rewrites may rely on.
 Request forRewriting(Request request, const ExportOptions& options) {
-  request.domain.promisesOnly = !options.trustDefaults;
+  request.domain.promisesOnly = !options.guardDefaults;
   return request;
 }
 
@@ -138,69 +145,164 @@ std::vector<std::string> ExportGraph::settleState(Program& program, Request& req
   return results;
 }
 
-ExportGraph::ExportGraph(Program program, Request request, const Weights& weights,
-                         const ExportOptions& options) {
-  request.forExport = true;
+ExportGraph::ExportGraph(Program program, std::vector<std::string> specs,
+                         const ExportOptions& options, const Weights& weights, StageRunner& stages,
+                         const DecompositionQuery& wantsDecomposition) {
   refuseHooks(program);
-  WeightNames names = bindWeights(*program.graph, weights);
-  const size_t ownResults = program.graph->outputs().size();
-  if (options.weightsMayChange) request.replaceable = tensorsOf(program, names);
-  const std::vector<std::string> results = settleState(program, request, options);
-  const Analysis promised = *std::move(original_);
-  original_ = analyze({program.graph->copy(), program.self, program.schema}, request);
-  addWeightNames(promised, names);
-  request = forRewriting(request, options);
-  assumeConstraints(promised, request.domain);
   jit::Graph& graph = *program.graph;
-  const std::string_view cure = cureForState(program, options.state);
+  weightNames = bindWeights(graph, weights);
+  for (const auto& [name, tensor] : weights) weightOrder.push_back(tensor.unsafeGetTensorImpl());
+  if (program.self) addTensorsOf(program.self->_ivalue(), weightOrder);
+  Request request{std::move(specs), options.domain, true};
+  if (options.weightsMayChange())
+    request.replaceable.insert(weightOrder.begin(), weightOrder.end());
+  Names pick = Pick(options.pick).groups();
+  const size_t ownResults = graph.outputs().size();
 
-  Pipeline pipeline(std::move(program), request);
-  OperatorTable& operators = pipeline.operators;
-  pipeline.fold();
-  if (!options.forTraining)
-    refuseTrainingTrace(pipeline.analysis(), operators, options.cameInTrainingMode);
-  removedBranches = pipeline.removedBranches;
-  pipeline.foldIf(localizeCaches(pipeline.analysis()));
-  while (pipeline.foldIf(dropUnreadAssignments(pipeline.analysis(), warnings))) continue;
-  refuseAssignments(pipeline.analysis(), cure);
-  pipeline.foldIf(replaceInPlaceReshapes(pipeline.analysis(), operators));
-  pipeline.sharpenBranches();
-  pipeline.foldIf(decomposeStrided(pipeline.analysis(), operators));
-  const Functionalized functional = functionalize(pipeline.analysis(), operators);
-  pipeline.foldIf(functional.changed);
-  isQuantized = hasQuantizedLayers(graph);
-  if (isQuantized) {
-    pipeline.foldIf(decomposeQuantized(pipeline.analysis(), operators, options.dequantize, names));
-  }
-  pipeline.foldIf(decomposeTransforms(pipeline.analysis(), operators, options.lowered));
-  pipeline.foldIf(decomposeComplex(pipeline.analysis(), operators));
-  pipeline.settle([&] { return decompose(pipeline.analysis(), operators, options.lowered); });
-  if (options.opset < kFirstAddingScatter) {
-    pipeline.foldIf(rewriteNodes(pipeline.analysis(), operators, substituteAddingScatter));
-  }
-  refuseWrittenTensors(graph, functional.writtenState, names, cure, warnings);
-  pipeline.foldIf(spellOutReversals(graph));
-  refuseListOperations(pipeline.analysis(), operators);
+  Names results;
+  const auto settle = [&] {
+    results = settleState(program, request, options);
+    if (!pick.empty()) pick.insert(pick.end(), results.begin() + ownResults, results.end());
+    const Analysis promised = *std::move(original_);
+    original_ = analyze({program.graph->copy(), program.self, program.schema}, request);
+    addWeightNames(promised, weightNames);
+    request = forRewriting(request, options);
+    assumeConstraints(promised, request.domain);
+  };
+  stages.run({{"inline", [] {}}, {"state", settle}}, [&] { return program.graph->toString(); });
 
+  Pipeline pipeline(program, request);
+  rewrite(pipeline, options, stages, [&](aten::Operands operands, const aten::Call& call) {
+    return std::ranges::count(options.bridged, call.name()) == 0 &&
+           wantsDecomposition(operands, call);
+  });
   prepared_ = pipeline.take();
+  stages.run({{"ports", [&] { flattenPorts(pipeline.operators, results, pick); }}},
+             [&] { return program.graph->toString(); });
+}
+
+void ExportGraph::rewrite(Pipeline& pipeline, const ExportOptions& options, StageRunner& stages,
+                          const DecompositionQuery& isWanted) {
+  const Program& program = pipeline.program();
+  const std::string_view cure = cureForState(program, options.state);
+  OperatorTable& operators = pipeline.operators;
+  Functionalized functional;
+  stages.run(
+      {{"fold",
+        [&] {
+          pipeline.fold();
+          if (!options.training) {
+            refuseTrainingTrace(pipeline.analysis(), operators, options.cameInTrainingMode);
+          }
+          removedBranches = pipeline.removedBranches;
+        }},
+       {"attributes",
+        [&] {
+          pipeline.foldIf(localizeCaches(pipeline.analysis()));
+          while (pipeline.foldIf(dropUnreadAssignments(pipeline.analysis(), warnings))) continue;
+          refuseAssignments(pipeline.analysis(), cure);
+        }},
+       {"branches",
+        [&] {
+          pipeline.foldIf(replaceInPlaceReshapes(pipeline.analysis(), operators));
+          pipeline.sharpenBranches();
+        }},
+       {"functionalize",
+        [&] {
+          pipeline.foldIf(decomposeStrided(pipeline.analysis(), operators));
+          functional = functionalize(pipeline.analysis(), operators);
+          pipeline.foldIf(functional.changed);
+        }},
+       {"quantized",
+        [&] {
+          isQuantized = hasQuantizedLayers(*program.graph);
+          pipeline.foldIf(isQuantized && decomposeQuantized(pipeline.analysis(), operators,
+                                                            options.dequantize, weightNames));
+        }},
+       {"complex",
+        [&] {
+          pipeline.foldIf(decomposeTransforms(pipeline.analysis(), operators, isWanted));
+          pipeline.foldIf(decomposeComplex(pipeline.analysis(), operators));
+        }},
+       {"decompose",
+        [&] {
+          pipeline.settle([&] { return decompose(pipeline.analysis(), operators, isWanted); });
+          if (options.opset < kFirstAddingScatter) {
+            pipeline.foldIf(rewriteNodes(pipeline.analysis(), operators, substituteAddingScatter));
+          }
+          refuseWrittenTensors(*program.graph, functional.writtenState, weightNames, cure,
+                               warnings);
+        }},
+       {"lists",
+        [&] {
+          pipeline.foldIf(spellOutReversals(*program.graph));
+          refuseListOperations(pipeline.analysis(), operators);
+        }}},
+      [&] { return program.graph->toString(); });
+}
+
+void ExportGraph::flattenPorts(OperatorTable& operators, const Names& results, const Names& pick) {
   const SymbolMap::Guard guard(prepared_->map);
-  const size_t oldInputs = graph.inputs().size();
+  const size_t oldInputs = graph()->inputs().size();
   Builder builder(*prepared_, true);
   inputs = flattenInputs(*prepared_, builder);
   fold(*prepared_, builder, operators, true);
-  std::vector<std::string> pick = options.pick;
-  if (!pick.empty()) pick.insert(pick.end(), results.begin() + ownResults, results.end());
   outputs = flattenOutputs(*prepared_, results, pick);
-  removeDeadCode(graph, operators);
+  removeDeadCode(*graph(), operators);
   for (size_t i = 0; i < oldInputs; ++i) {
-    if (graph.inputs()[0]->hasUses()) {
-      refuseExport(graph.inputs()[0]->uses().front().user,
+    if (graph()->inputs()[0]->hasUses()) {
+      refuseExport(graph()->inputs()[0]->uses().front().user,
                    "it needs the module, or a default argument, as an object at run time");
     }
-    graph.eraseInput(0);
+    graph()->eraseInput(0);
   }
-  nameSeeds(walkWithDefaults(operators));
-  parameters = liftWeights(*prepared_, names);
+  forEachNode(graph()->block(), [&](jit::Node* node) {
+    const auto value =
+        node->kind() == prim::Constant ? jit::toIValue(node->output()) : std::nullopt;
+    if (value && value->isTensor()) tensorsRead.push_back(value->toTensor());
+  });
+}
+
+std::pair<Names, Names> ExportGraph::namePorts(const ExportOptions& options,
+                                               const Names& weights) const {
+  const auto namesOf = [](const std::vector<Port>& ports) {
+    Names names;
+    std::ranges::transform(ports, std::back_inserter(names), &Port::name);
+    return names;
+  };
+  Names given = nameInputs(options.inputNames, namesOf(inputs), weights);
+  Names taken = given;
+  taken.insert(taken.end(), weights.begin(), weights.end());
+  Names results = nameOutputs(options.outputNames, namesOf(outputs), Pick(options.pick), taken);
+  refuseClashes(given, results, weights);
+  return {std::move(given), std::move(results)};
+}
+
+Findings ExportGraph::walk(OperatorTable& operators) {
+  Facts arguments;
+  std::ranges::transform(inputs, std::back_inserter(arguments), &Port::fact);
+  Findings findings;
+  Interpreter(operators, prepared_->state, findings, true).run(*graph(), arguments);
+  return findings;
+}
+
+std::optional<Findings> ExportGraph::walkWithDefaults(const Findings& promised,
+                                                      OperatorTable& operators) {
+  const auto isExact = [&](const jit::Value* value) {
+    const Fact& fact = promised.of(value);
+    return !fact.isTensor() ||
+           (fact.tensor().shape &&
+            std::ranges::all_of(*fact.tensor().shape, &Expr::dependsOnlyOnInputs));
+  };
+  const auto hasExactResults = [&](jit::Node* node) {
+    return std::ranges::all_of(node->outputs(), isExact);
+  };
+  if (prepared_->map->droppedDefaults().ranges.empty() ||
+      std::ranges::all_of(allNodes(graph()->block()), hasExactResults)) {
+    return std::nullopt;
+  }
+  const AssumedDefaults defaults;
+  return walk(operators);
 }
 
 }  // namespace shapeprop

@@ -1,49 +1,27 @@
 #pragma once
 
 #include "passes/analysis.h"
-#include "passes/operators.h"
+#include "passes/specialize/decompose.h"
+#include "passes/specialize/export_options.h"
+#include "passes/specialize/port_names.h"
+#include "passes/specialize/stages.h"
 
 namespace shapeprop {
 
-struct ExportOptions {
-  /// What becomes of attributes that one call leaves for the next.
-  enum class State : uint8_t {
-    Refuse,
-    /// Each becomes an input and an output.
-    Lift,
-    /// Every call starts from their saved values.
-    Freeze,
-  };
+/// The names of the model's tensors and packed parameters.
+using WeightNames = std::unordered_map<const void*, std::string>;
 
-  State state = State::Refuse;
-  /// Computes quantized layers in float.
-  bool dequantize = false;
-  /// The results to keep, in order, each the name of one or of a group. Empty keeps them all.
-  std::vector<std::string> pick;
-  /// The default suits any opset from 16 on.
-  int64_t opset = 16;
-  /// Operators such as "aten::erfc" that the user has a lowering for, and that are not rewritten.
-  std::vector<std::string> lowered;
-  /// Whether training, or a caller, may give the weights and buffers other values.
-  bool weightsMayChange = false;
-  /// Lets rewrites rely on the defaults of the domain. The file must then check them.
-  bool trustDefaults = false;
-  /// Whether the caller asks for a training graph.
-  bool forTraining = false;
-  /// Whether a TorchScript module of the model was in training mode before export set the mode.
-  bool cameInTrainingMode = false;
-};
-
-/// The graph that the ONNX exporter is given: flat tensors in and out, no module, no write, and
-/// types that hold for the whole domain.
+/// The JIT half of export. Its graph has flat tensors in and out, no module, and no write to a
+/// tensor.
 class ExportGraph {
  public:
   /// Weights that are the last inputs of a bare graph, as the exporter's tracer leaves them.
   using Weights = std::vector<std::pair<std::string, at::Tensor>>;
 
   /// Throws `ModelError`, with a source line, for what ONNX cannot express.
-  ExportGraph(Program program, Request request, const Weights& weights = {},
-              const ExportOptions& options = {});
+  ExportGraph(Program program, std::vector<std::string> specs, const ExportOptions& options,
+              const Weights& weights, StageRunner& stages,
+              const DecompositionQuery& wantsDecomposition);
 
   /// The analysis of the model as it was given, with the defaults of the domain. Its constraints
   /// include the model's asserts.
@@ -58,9 +36,7 @@ class ExportGraph {
     Fact fact;
   };
 
-  /// The graph's first inputs; `parameters` are the values of the rest.
   std::vector<Port> inputs;
-  std::vector<c10::IValue> parameters;
   std::vector<Port> outputs;
   std::vector<std::string> warnings;
   std::vector<Site> removedBranches;
@@ -72,6 +48,25 @@ class ExportGraph {
   /// Whether the model has quantized layers, whose results depend on how a runtime rounds.
   bool isQuantized = false;
 
+  /// Every tensor that the results depend on, the model's own or a constant.
+  std::vector<at::Tensor> tensorsRead;
+  WeightNames weightNames;
+  /// The model's tensors, in the order of its state dict.
+  std::vector<const void*> weightOrder;
+
+  /// The names of the file's inputs and outputs. `weights` are those that it has.
+  std::pair<Names, Names> namePorts(const ExportOptions& options, const Names& weights) const;
+
+  /// The facts of the finished graph, in the prepared analysis's `SymbolMap`, which must be
+  /// current.
+  Findings walk(OperatorTable& operators);
+  /// The same with the defaults of the domain. Empty if they could prove no more than `promised`.
+  std::optional<Findings> walkWithDefaults(const Findings& promised, OperatorTable& operators);
+
+  // The rest serves the stock exporter.
+
+  /// Writes the proved types, and makes the weights further inputs, whose values it returns.
+  std::vector<c10::IValue> prepareForStock();
   /// Whether a tensor of the prepared graph may have no element.
   bool mayBeEmpty(const jit::Value* value) const;
 
@@ -97,8 +92,9 @@ class ExportGraph {
   /// Analyses the model, and deals with its state. Returns the names of its results.
   std::vector<std::string> settleState(Program& program, Request& request,
                                        const ExportOptions& options);
-  /// Walks the finished graph, whose inputs are the ports. Empty if that could prove no more.
-  std::optional<Findings> walkWithDefaults(OperatorTable& operators);
+  void rewrite(class Pipeline& pipeline, const ExportOptions& options, StageRunner& stages,
+               const DecompositionQuery& isWanted);
+  void flattenPorts(OperatorTable& operators, const Names& results, const Names& pick);
   void nameSeeds(const std::optional<Findings>& withDefaults);
 
   std::optional<Analysis> original_;

@@ -1,9 +1,7 @@
 // Carries the facts of an `ExportGraph` through the exporter's conversion.
 
-#include "csrc/shape/defaults.h"
-#include "passes/interpreter.h"
 #include "passes/source.h"
-#include "passes/specialize/export_graph.h"
+#include "passes/specialize/boundary.h"
 #include "passes/types.h"
 
 namespace shapeprop {
@@ -21,26 +19,11 @@ bool changesFormInOnnx(jit::Node* node, const TensorFact& tensor) {
 
 }  // namespace
 
-std::optional<Findings> ExportGraph::walkWithDefaults(OperatorTable& operators) {
-  const auto isExact = [&](const jit::Value* value) {
-    const Fact& fact = prepared_->findings.of(value);
-    return !fact.isTensor() ||
-           (fact.tensor().shape &&
-            std::ranges::all_of(*fact.tensor().shape, &Expr::dependsOnlyOnInputs));
-  };
-  const auto hasExactResults = [&](jit::Node* node) {
-    return std::ranges::all_of(node->outputs(), isExact);
-  };
-  if (prepared_->map->droppedDefaults().ranges.empty() ||
-      std::ranges::all_of(allNodes(graph()->block()), hasExactResults)) {
-    return std::nullopt;
-  }
-  const AssumedDefaults defaults;
-  Facts arguments;
-  std::ranges::transform(inputs, std::back_inserter(arguments), &Port::fact);
-  Findings findings;
-  Interpreter(operators, prepared_->state, findings, true).run(*graph(), arguments);
-  return findings;
+std::vector<c10::IValue> ExportGraph::prepareForStock() {
+  const SymbolMap::Guard guard(prepared_->map);
+  OperatorTable operators;
+  nameSeeds(walkWithDefaults(prepared_->findings, operators));
+  return liftWeights(*prepared_, weightNames);
 }
 
 void ExportGraph::nameSeeds(const std::optional<Findings>& withDefaults) {

@@ -8,7 +8,8 @@ set(package ${PROJECT_BINARY_DIR}/python/shapeprop)
 
 function(shapeprop_module name source)
   Python_add_library(${name} MODULE WITH_SOABI ${source})
-  target_link_libraries(${name} PRIVATE shapeprop ${ARGN})
+  target_link_libraries(${name} PRIVATE shapeprop_core ${ARGN})
+  target_include_directories(${name} SYSTEM PRIVATE ${Libtorch_INCLUDE_DIR})
   # Glue gains nothing from the optimiser, and compiles much faster without it.
   target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden
@@ -18,9 +19,10 @@ function(shapeprop_module name source)
   endif()
 endfunction()
 
-shapeprop_module(_native jit_module.cpp Libtorch::python)
+shapeprop_module(_native jit_module.cpp shapeprop Libtorch::python)
+target_sources(_native PRIVATE export.cpp)
 shapeprop_module(_onnx_native onnx_module.cpp)
-shapeprop_module(_rules rules_module.cpp)
+shapeprop_module(_rules rules_module.cpp shapeprop)
 shapeprop_module(_signals signals_module.cpp)
 
 # What Python must know before it loads any native code.

@@ -3,7 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "export/annotate.h"
+#include "export/annotate/annotate.h"
 #include "python/binding/errors.h"
 
 namespace py = pybind11;

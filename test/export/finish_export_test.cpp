@@ -2,7 +2,7 @@
 #include <onnx/defs/parser.h>
 
 #include "csrc/shape/symbol_map.h"
-#include "export/annotate.h"
+#include "export/annotate/annotate.h"
 
 namespace shapeprop::onnx_side {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <thread>
 
-#include "export/annotate.h"
+#include "export/annotate/annotate.h"
 
 namespace shapeprop::onnx_side {
 namespace {

@@ -1,6 +1,6 @@
 // Any bytes are refused with one of our errors, or else become a well-formed model.
 
-#include "export/annotate.h"
+#include "export/annotate/annotate.h"
 #include "export/proto/model_file.h"
 #include "test/fuzz/require.h"
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <random>
 
-#include "export/annotate.h"
+#include "export/annotate/annotate.h"
 
 extern "C" size_t LLVMFuzzerMutate(char* data, size_t size, size_t maxSize);
 

@@ -70,6 +70,9 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
         help="keep the size arithmetic as it is lowered",
     )
     parser.add_argument(
+        "--dump-stages", metavar="DIR", help="write the graph after each stage into this folder"
+    )
+    parser.add_argument(
         "--generalize", action="store_true", help="first free the sizes that a trace baked in"
     )
     add_traced_at(parser)
@@ -150,6 +153,7 @@ def _export(model: Any, target: StrPath, args: argparse.Namespace) -> Summary:
         freeze_state=args.freeze_state,
         dequantize=args.dequantize,
         pick=_names(args.pick),
+        dump_stages=args.dump_stages,
         opset_version=args.opset,
         input_names=_names(args.input_names),
         output_names=_names(args.output_names),

@@ -1,11 +1,18 @@
 """Amends the converted graph where ONNX Runtime would reject or misread it."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
+import onnx
 import torch
 
+from shapeprop.errors import ModelError
 from shapeprop.exporting.graphs import constant_of, nodes_of, rank_of
 from shapeprop.exporting.sequences import type_sequences
+
+#: The exporter guesses the types around these operators, and does not check its guesses.
+_LOOSELY_TYPED = re.compile("If|Loop|Sequence|Optional")
 
 
 def amend(graph: Any) -> None:
@@ -67,3 +74,15 @@ def _type_loop_counters(graph: Any) -> None:
         for parameter, example in zip(next(loop.blocks()).inputs(), (index, True), strict=False):
             if rank_of(parameter.type()) is None:
                 parameter.setType(torch.TensorType.create_from_tensor(torch.tensor(example)))
+
+
+def check_types(model: bytes, operators: Iterable[str]) -> None:
+    if not any(map(_LOOSELY_TYPED.match, operators)):
+        return
+    try:
+        onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
+        raise ModelError(
+            "the exporter's lowering of a branch, a loop or a list is not valid ONNX "
+            f"({' '.join(str(error).split())[:400]}); pass only tensors through them"
+        ) from error

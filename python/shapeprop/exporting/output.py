@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,13 +75,29 @@ def _gather_weights(model: bytes, folder: Path, data: Path, location: str) -> by
     return serialized
 
 
-@contextmanager
-def output_to(target: Any) -> Iterator[Output]:
-    if hasattr(target, "write") and not isinstance(target, io.TextIOBase):
-        yield Output(target, io.BytesIO())
+def _is_file_object(target: Any) -> bool:
+    return hasattr(target, "write") and not isinstance(target, io.TextIOBase)
+
+
+def check_destination(target: Any) -> None:
+    if _is_file_object(target):
         return
     if not isinstance(target, str | os.PathLike):
         raise UsageError(f"export needs a path or a binary file, not {type(target).__name__}")
     check_onnx_target(target)
+
+
+def write_native(model: Any, target: Any) -> None:
+    if _is_file_object(target):
+        model.write(partial(_write_whole, target))
+    else:
+        model.save(os.fsencode(target))
+
+
+@contextmanager
+def output_to(target: Any) -> Iterator[Output]:
+    if _is_file_object(target):
+        yield Output(target, io.BytesIO())
+        return
     with scratch_folder(target) as folder:
         yield Output(target, str(folder / ".model"))

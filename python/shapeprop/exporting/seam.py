@@ -18,10 +18,11 @@ from torch.onnx._internal.torchscript_exporter import _globals, jit_utils, regis
 
 from shapeprop import _native
 from shapeprop.errors import Error, ModelError
-from shapeprop.exporting.converted import amend
+from shapeprop.exporting.converted import amend, check_types
 from shapeprop.exporting.job import Job
 from shapeprop.exporting.lowerings import LOWERINGS
-from shapeprop.exporting.output import output_to
+from shapeprop.exporting.native import NativeAttempt
+from shapeprop.exporting.output import check_destination, output_to, write_native
 from shapeprop.exporting.proved_types import conform
 from shapeprop.exporting.rebinding import refuse_rebound, tensor_attributes
 from shapeprop.exporting.settings import Settings
@@ -29,7 +30,6 @@ from shapeprop.exporting.summary import Summary
 from shapeprop.modes import has_script_in_training_mode, in_mode
 
 _SCRIPT = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
-_MODES = {torch.onnx.TrainingMode.EVAL: False, torch.onnx.TrainingMode.TRAINING: True}
 
 
 @dataclass
@@ -38,6 +38,9 @@ class _Thread(threading.local):
     summaries: list[Summary] = field(default_factory=list)
     job: Job | None = None
     verbose: bool = False
+    native: Any = None
+    #: The lists of input and output names that the running exporter was given.
+    names: Any = None
 
 
 _thread = _Thread()
@@ -47,75 +50,83 @@ _patch_lock = threading.Lock()
 _users = 0
 
 
-def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> Any:
-    options = inspect.signature(stock).bind(*positional, **keywords).arguments
-    job = _job_for(options)
-    try:
-        return _attempt(stock, options, job)
-    except ModelError:
-        if job.guarded:
-            raise
-    # What cannot be exported without the defaults of the domain checks them at run time.
-    return _attempt(stock, options, replace(_job_for(options), guarded=True, verdict=job.verdict))
+class _ExportedError(Exception):
+    """Leaves the stock exporter, which was only needed to trace the module."""
 
 
-def _job_for(options: dict[str, Any]) -> Job:
+def _export(stock: Callable[..., Any], *positional: Any, **keywords: Any) -> None:
     assert _thread.settings is not None
-    opset = options.get("opset_version") or _constants.ONNX_DEFAULT_OPSET
-    mode = _MODES.get(options.get("training", torch.onnx.TrainingMode.EVAL))
-    trains = getattr(options["model"], "training", False) if mode is None else mode
-    script_trains = has_script_in_training_mode(options["model"])
-    are_inputs = options.get("keep_initializers_as_inputs") or not options.get(
-        "export_params", True
-    )
-    return Job(
-        _thread.settings,
-        list(options.get("input_names") or ()),
-        list(options.get("output_names") or ()),
-        options.get("dynamic_axes") or {},
-        opset,
-        _lowered_by_user(opset),
-        mode,
-        bool(trains or are_inputs),
-        for_training=bool(trains) or (mode is None and script_trains),
-        came_in_training_mode=script_trains,
-    )
+    call = inspect.signature(stock).bind(*positional, **keywords).arguments
+    opset = call.get("opset_version") or _constants.ONNX_DEFAULT_OPSET
+    trains = has_script_in_training_mode(call["model"])
+    job = Job(_thread.settings, call, opset, _lowered_by_user(opset), trains)
+    check_destination(call["f"])
+    _thread.native = NativeAttempt(functools.partial(_convert_one_node, job))
+    try:
+        with _thread.native.explaining_refusals():
+            try:
+                _attempt(stock, job)
+            except ModelError:
+                if job.guarded or _thread.native.is_final:
+                    raise
+                # What cannot be exported without the domain's defaults checks them at run time.
+                _attempt(stock, replace(job, guarded=True, prepared=None, _warnings=[]))
+    except _ExportedError:
+        pass
 
 
-def _attempt(stock: Callable[..., Any], given: dict[str, Any], job: Job) -> Any:
-    options = given | {"input_names": job.input_names, "output_names": job.output_names}
+def _attempt(stock: Callable[..., Any], job: Job) -> None:
+    options = job.call | {"input_names": [], "output_names": [], "dynamic_axes": {}}
     model, args = options["model"], options["args"]
     args = args if isinstance(args, tuple | list) else (args,)
     if not options.get("export_params", True):  # Nobody could supply a folded weight.
         options["do_constant_folding"] = False
-    with output_to(options["f"]) as output, _exporter_lock, in_mode(model, job.training):
+    _thread.names = options["input_names"], options["output_names"]
+    with _exporter_lock, in_mode(model, job.training):
         if not isinstance(model, _SCRIPT):
             traced = utils._pre_trace_quant_model(model, args)
             if traced is not model:
                 job.check_trace(model, args, as_module=True)
             model = traced
         if isinstance(model, _SCRIPT):
-            job.prepare_script(model, args)
+            job.take_script(model, args)
+            _export_natively_or_prepare(job, lambda _: None)
             # The exporter now needs no more of the model than its mode.
             stand_in = torch.nn.Identity().train(getattr(model, "training", False))
             options.update(model=stand_in, args=((),))
-        _thread.job, _thread.verbose = job, bool(options.get("verbose"))
-        try:
-            with warnings.catch_warnings():  # What it leaves unfolded is still right.
-                warnings.filterwarnings("ignore", "Constant folding - ")
-                # It takes an instance norm for training. A real training trace has been refused.
-                warnings.filterwarnings("ignore", "ONNX export mode is set to .*'instance_norm'")
-                result = stock(**options | {"f": output.scratch, "dynamic_axes": {}})
-        except (RuntimeError, TypeError, IndexError) as error:
-            if isinstance(error, Error) or job.prepared is None:
-                raise
-            raise ModelError(f"the exporter failed: {_reason(error)}") from error
-        finally:
-            _thread.job = None
-        finished, summary = job.finish(output.converted())
-        output.write(finished)
+        with output_to(options["f"]) as output:
+            _thread.job, _thread.verbose = job, bool(options.get("verbose"))
+            try:
+                with warnings.catch_warnings():  # What it leaves unfolded is still right.
+                    warnings.filterwarnings("ignore", "Constant folding - ")
+                    # It takes an instance norm for training. A real training trace is refused.
+                    warnings.filterwarnings("ignore", "ONNX export mode is .*'instance_norm'")
+                    stock(**options | {"f": output.scratch})
+            except (RuntimeError, TypeError, IndexError) as error:
+                if isinstance(error, Error) or job.prepared is None:
+                    raise
+                raise ModelError(f"the exporter failed: {_reason(error)}") from error
+            finally:
+                _thread.job = None
+            finished, native_summary = job.prepared.finish(output.converted())
+            check_types(finished, native_summary.operators)
+            summary = job.summarize(native_summary)
+            output.write(finished)
     _thread.summaries.append(summary)
-    return result
+
+
+def _export_natively_or_prepare(job: Job, check: Callable[[list[torch.Tensor]], None]) -> None:
+    """`check` is given the tensors that the results depend on."""
+    if (compiled := _thread.native.compile(job)) is not None:
+        check(compiled.tensors_read())
+        summary = job.summarize(compiled.summary())
+        write_native(compiled, job.call["f"])
+        _thread.summaries.append(summary)
+        raise _ExportedError
+    job.prepared = job.compile(_native.StockExport, job.options())
+    check(job.prepared.tensors_read())
+    # The exporter holds these very lists.
+    _thread.names[0][:], _thread.names[1][:] = job.prepared.input_names, job.prepared.output_names
 
 
 def _create_jit_graph(stock: Callable[..., Any], job: Job, model: Any, args: Any) -> Any:
@@ -125,9 +136,28 @@ def _create_jit_graph(stock: Callable[..., Any], job: Job, model: Any, args: Any
         before = tensor_attributes(model)
         weights = torch.jit._unique_state_dict(model, keep_vars=True)
         graph, _, result, _ = stock(model, args)
-        job.prepare_trace(graph, weights)
-        refuse_rebound(before, model, job.tensors_read)
+        job.nesting = torch.jit._flatten(tuple(args))[1]
+        job.take_trace(graph, weights)
+        _export_natively_or_prepare(job, functools.partial(refuse_rebound, before, model))
     return job.prepared.graph, job.prepared.parameters, result, None
+
+
+def _convert_one_node(job: Job, graph: torch.Graph) -> bytes:
+    """The bridge: runs the user's symbolic function, in the exporter that it was written for."""
+    state, kind = _globals.GLOBALS, torch.onnx.OperatorExportTypes.ONNX
+    site = _native.site_of(list(graph.nodes())[-1])
+    before = state.in_onnx_export, state.export_onnx_opset_version, _thread.job
+    state.in_onnx_export, state.export_onnx_opset_version, _thread.job = True, job.opset, None
+    try:
+        utils._trigger_symbolic_function_registration()
+        converted: Any = utils._optimize_graph(graph, kind)
+        opsets = job.call.get("custom_opsets") or {}
+        made = converted._export_onnx({}, job.opset, {}, False, kind, True, False, opsets)
+    except Exception as error:  # The function may raise anything.
+        raise ModelError(f"cannot export {site}: {_reason(error)}") from error
+    finally:
+        state.in_onnx_export, state.export_onnx_opset_version, _thread.job = before
+    return bytes(made[0])
 
 
 def _reason(error: Exception) -> str:
@@ -176,11 +206,12 @@ _REGISTER = "write it with other operators, or use torch.onnx.register_custom_op
 
 
 def _lowered_by_user(opset: int) -> list[str]:
+    """torchvision registers symbolic functions as it is imported. Those are not the user's."""
     return [
         kind
         for kind, group in registration.registry._registry.items()
-        if kind.startswith(("aten::", "prim::"))
-        and group.get(opset) in group._functions._overrides.values()
+        if (function := group.get(opset)) in group._functions._overrides.values()
+        and not getattr(function, "__module__", "").startswith("torchvision.")
     ]
 
 
@@ -198,7 +229,7 @@ class _Passes:
             return getattr(torch._C, name)
         if name in self._SKIPPED or (name in self._QUIET and not _thread.verbose):
             return lambda *_: None
-        if name == "_jit_pass_onnx_deduplicate_initializers" and job.weights_may_change:
+        if name == "_jit_pass_onnx_deduplicate_initializers" and job.options().weights_may_change:
             return lambda _graph, weights, _training: weights
         if name == "_jit_pass_onnx_assign_scoped_names_for_node_and_value":
             return functools.partial(self._rename, job, getattr(torch._C, name))

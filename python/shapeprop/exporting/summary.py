@@ -1,7 +1,5 @@
-"""What an export says of itself: to its caller, and in the file's metadata."""
+"""What an export says of itself to its caller."""
 
-import base64
-import json
 import math
 import re
 from dataclasses import dataclass, field
@@ -20,11 +18,6 @@ class State:
     output: str
     #: What to pass on the first call.
     first: torch.Tensor
-
-    @classmethod
-    def of(cls, input: str, output: str, first: torch.Tensor | float) -> "State":
-        dtype = torch.float64 if isinstance(first, float) else None
-        return cls(input, output, torch.as_tensor(first, dtype=dtype).detach().cpu().clone())
 
     @property
     def fill(self) -> float | None:
@@ -54,6 +47,24 @@ class Summary:
     quantized: bool = False
     #: The mode that the model was put in; None if it kept its own.
     training: bool | None = None
+    #: For a module that export traced: where the inputs stand in its arguments, as torch notes it.
+    nesting: Any = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, native: Any, training: bool | None, nesting: Any) -> "Summary":
+        return cls(
+            Analysis(native.analysis),
+            native.input_names,
+            native.output_names,
+            native.operators,
+            native.removed_branches,
+            native.sources,
+            [State(*piece) for piece in native.state],
+            native.frozen,
+            native.is_quantized,
+            training,
+            nesting,
+        )
 
 
 def constraints_on_inputs(analysis: Analysis) -> list[Constraint]:
@@ -61,32 +72,3 @@ def constraints_on_inputs(analysis: Analysis) -> list[Constraint]:
     symbols = analysis._summary["symbols"]
     of_data = {name for name, symbol in symbols.items() if not symbol["input"]}
     return [c for c in analysis.constraints if of_data.isdisjoint(re.findall(r"\w+", c.condition))]
-
-
-def _state_entry(piece: State) -> dict[str, Any]:
-    entry = {"input": piece.input, "output": piece.output, "shape": list(piece.first.shape)}
-    if piece.fill is not None:
-        return entry | {"fill": piece.fill}
-    data = piece.first.contiguous().flatten().view(torch.uint8).numpy()
-    return entry | {"base64": base64.b64encode(data.tobytes()).decode()}
-
-
-def metadata(analysis: Analysis, state: list[State]) -> dict[str, str]:
-    """The domain and the constraints, which the file cannot check once the asserts are gone."""
-    report = analysis._summary
-    ranges = {
-        name: [symbol["min"], symbol["max"]]
-        for name, symbol in report["symbols"].items()
-        if symbol["input"]
-    }
-    entries = {
-        "format": report["format"],
-        "ranges": ranges,
-        "assumptions": report["assumptions"],
-        "constraints": list(map(str, constraints_on_inputs(analysis))),
-    }
-    if state:
-        entries["state"] = list(map(_state_entry, state))
-    return {
-        f"shapeprop.{key}": json.dumps(value, ensure_ascii=False) for key, value in entries.items()
-    }

@@ -31,14 +31,18 @@ class Verdict:
 def check_trace(
     model: torch.nn.Module,
     args: Sequence[Any],
-    request_for: Callable[[Tensors, Tensors], Any],
+    request_for: Callable[[dict[str, torch.Tensor], Tensors], Any],
     as_module: bool = False,
 ) -> Verdict:
-    """`request_for` makes the request of the flat inputs, followed by weights."""
+    """`request_for` takes the flat inputs by their traced names, and then the weights."""
     subject = Subject(model, args, as_module)
     trace = subject.trace(subject.example)
-    request = request_for(subject.example, trace.weights)
+    request = request_for(
+        dict(zip(trace.input_names, subject.example, strict=False)), trace.weights
+    )
     analysis = Analysis(_native.analyze(program_of(trace.model), request))
+    if not analysis.symbols:
+        return Verdict()
     anything = torch._C.Graph()
     for _ in analysis.inputs:
         anything.addInput("")

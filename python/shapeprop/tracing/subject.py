@@ -38,6 +38,12 @@ class Trace:
                 outputs = self.model(*inputs)
         return _flat(outputs)[: len(self.results)]
 
+    @property
+    def input_names(self) -> list[str]:
+        is_graph = isinstance(self.model, torch.Graph)
+        inputs = list((self.model if is_graph else self.model.graph).inputs())
+        return [value.debugName() for value in inputs[not is_graph :]]
+
     @cached_property
     def steps(self) -> Counter[tuple[str, str]]:
         """The place and the content of each node, without the sizes that it was traced at."""

@@ -97,6 +97,8 @@ class Reference:
                 if self._inputs.leaves[name]["kind"] == "tensor":
                     variation.disturb(torch.from_numpy(array))
         positional, named = self._inputs.arguments(arrays)
+        if self._summary.nesting is not None:
+            positional = list(torch._C._jit_unflatten(positional, self._summary.nesting))
         try:
             with variation or nullcontext():
                 result = function(*positional, **named)

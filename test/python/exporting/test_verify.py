@@ -212,6 +212,17 @@ def test_the_first_value_that_differs_is_named(route):
     assert [(run.values, run.detail) for run in again.runs] == [("example", failure.detail)]
 
 
+class Keywords(nn.Module):
+    def forward(self, pair, unused=None, mask=None, mode="plain", times=2):
+        return {"a": pair[0] * mask * times, "b": [pair[1] + len(mode)], "c": None}
+
+
+def test_a_plain_module_gets_its_arguments_as_export_gave_them():
+    model, x, file = Keywords(), torch.ones(2, 3), io.BytesIO()
+    summary = shapeprop.export(model, ([x, x + 1], {"mask": x > 0, "mode": "odd"}), file)
+    assert shapeprop.verify(model, file.getvalue(), summary).status == "passed"
+
+
 def test_a_model_in_training_keeps_its_statistics():
     model, file = nn.BatchNorm1d(4), io.BytesIO()
     training = {"training": torch.onnx.TrainingMode.TRAINING, "do_constant_folding": False}

@@ -1,0 +1,290 @@
+#include "export/driver/flatten.h"
+
+#include <torch/csrc/jit/passes/lower_tuples.h>
+
+#include <format>
+
+#include "csrc/shape/merge.h"
+#include "export/driver/weights.h"
+#include "passes/source.h"
+#include "passes/specialize/nodes.h"
+#include "passes/specialize/port_names.h"
+#include "passes/types.h"
+
+namespace shapeprop {
+namespace {
+
+using namespace onnx_side;
+using Kind = Fact::Kind;
+
+bool isList(const jit::Value* value) { return value->type()->kind() == c10::TypeKind::ListType; }
+
+/// Two places that show one wildcard need not hold one number.
+Fact withoutWildcards(const Fact& fact) {
+  if (!fact.isTensor() && !fact.isNumber()) return fact;
+  return mapExprs(fact, [](Expr expr) {
+    const bool isVague =
+        !expr.dependsOnlyOnInputs() && std::ranges::any_of(expr.symbols(), isWildcard);
+    const Pool::LoopBody varying(SymbolMap::instance().pool());
+    return isVague ? freshInt(expr.bounds()) : expr;
+  });
+}
+
+/// A tuple that passes through a loop becomes a variable for each member.
+void lowerTuples(const std::shared_ptr<jit::Graph>& graph) {
+  const auto makesTuple = [](jit::Node* node) {
+    return std::ranges::any_of(node->outputs(), [](auto* value) {
+      return value->type()->kind() == c10::TypeKind::TupleType;
+    });
+  };
+  const std::vector<jit::Node*> nodes = allNodes(graph->block());
+  const auto first = std::ranges::find_if(nodes, makesTuple);
+  if (first == nodes.end()) return;
+  const std::string site = siteOf(*first).str();
+  try {
+    jit::LowerAllTuples(graph);
+  } catch (const c10::Error&) {
+    throw ModelError("cannot export " + site +
+                     ": it needs a tuple at run time; pass its members one by one");
+  }
+}
+
+class Flattener {
+ public:
+  Flattener(ExportGraph& source, const ExportOptions& options, Bridge& bridge)
+      : source_(source),
+        options_(options),
+        bridge_(bridge),
+        findings_(source.walk(operators_)),
+        withDefaults_(source.walkWithDefaults(findings_, operators_)) {}
+
+  Flattened run() && {
+    Graph& main = model_.graphs.emplace_back();
+    for (jit::Value* input : source_.graph()->inputs()) main.inputs.push_back(define(input));
+    copyNodes(source_.graph()->block(), main);
+    for (size_t i = 0; jit::Value* output : source_.graph()->outputs()) {
+      main.outputs.push_back(values_.at(output));
+      source_.outputs[i++].fact = model_[main.outputs.back()].fact;
+    }
+    namePorts(main);
+    return std::move(result_);
+  }
+
+ private:
+  ValueId add(Fact fact) {
+    const ValueId id = model_.add("%");
+    model_[id].fact = std::move(fact);
+    return id;
+  }
+
+  ValueId define(jit::Value* value) {
+    const Fact& fact = findings_.of(value);
+    const bool lacksElement = isList(value) && value->node()->kind() != prim::ListConstruct &&
+                              value->node()->kind() != prim::Constant &&
+                              dtypeOf(fact) == DType::Unknown;
+    const ValueId id = values_[value] =
+        add(lacksElement ? openList(value) : withoutWildcards(fact));
+    if (withDefaults_ && withDefaults_->of(value).isTensor())
+      result_.withDefaults[id] = withDefaults_->of(value);
+    return id;
+  }
+
+  /// A list of any length, of what this one holds here or anywhere that it goes.
+  Fact openList(jit::Value* list) {
+    std::vector<jit::Value*> reached{list};
+    DType dtype = DType::Unknown;
+    const auto note = [&](const Fact& fact) {
+      if (dtype == DType::Unknown && fact.is(Kind::List)) dtype = dtypeOf(fact);
+    };
+    for (size_t next = 0; next < reached.size() && dtype == DType::Unknown; ++next) {
+      note(findings_.of(reached[next]));
+      for (const auto& [user, position] : reached[next]->uses()) {
+        note(findings_.at(user, position));
+        jit::Node* owner = user->kind() == prim::Return ? user->owningBlock()->owningNode() : user;
+        if (changesList(user) && dtype == DType::Unknown &&
+            user->inputs().back()->type()->kind() != c10::TypeKind::IntType) {
+          dtype = dtypeOf(findings_.of(user->inputs().back()));
+        }
+        if (owner == nullptr || owner->blocks().empty()) continue;
+        const size_t skipped = owner->kind() == prim::If ? 0 : owner == user ? 2 : 1;
+        if (std::ranges::count(reached, owner->output(position - skipped)) == 0)
+          reached.push_back(owner->output(position - skipped));
+      }
+    }
+    const c10::TypePtr element = list->type()->containedType(0);
+    // Nothing is ever put into it, so any dtype will do.
+    const bool isEmpty = std::ranges::all_of(reached, [&](jit::Value* each) {
+      return findings_.of(each).is(Kind::Never) ||
+             (findings_.of(each).hasItems() && findings_.of(each).items().empty());
+    });
+    const Pool::LoopBody varying(SymbolMap::instance().pool());
+    return ListFact::summary(
+        freshSize(),
+        element->kind() == c10::TypeKind::TensorType
+            ? TensorFact(dtype == DType::Unknown && isEmpty ? DType::Float32 : dtype, std::nullopt)
+            : unknownOfType(*list->type()).asList().element);
+  }
+
+  bool changesList(jit::Node* node) {
+    if (!node->kind().is_aten() || node->inputs().empty() || !isList(node->input(0))) return false;
+    const Operator& op = operators_.find(node);
+    return op.operands == aten::Operands::Script && !op.writes.empty();
+  }
+
+  /// The lists from outside the node that its blocks change.
+  std::vector<jit::Value*> listsChangedIn(jit::Node* node) {
+    std::vector<jit::Value*> lists;
+    for (jit::Block* block : node->blocks()) {
+      forEachNode(block, [&](jit::Node* inner) {
+        if (changesList(inner) && values_.contains(inner->input(0)) &&
+            std::ranges::count(lists, inner->input(0)) == 0) {
+          lists.push_back(inner->input(0));
+        }
+      });
+    }
+    return lists;
+  }
+
+  ValueId renew(jit::Value* list) { return values_[list] = add(openList(list)); }
+
+  void copyNodes(jit::Block* block, Graph& graph) {
+    for (jit::Node* node : block->nodes()) {
+      if (node->kind() == prim::Constant && addWeight(node->output())) continue;
+      GraphNode copy = nodeFor(node);
+      for (jit::Value* input : node->inputs()) copy.inputs.push_back(values_.at(input));
+      const std::vector<jit::Value*> changed =
+          changesList(node) ? std::vector{node->input(0)} : listsChangedIn(node);
+      copyBlocks(node, changed, copy);
+      for (jit::Value* output : node->outputs()) {
+        if (!changesList(node) || !isList(output)) copy.outputs.push_back(define(output));
+      }
+      for (jit::Value* list : changed) copy.outputs.push_back(renew(list));
+      for (jit::Value* output : node->outputs()) values_.try_emplace(output, copy.outputs.back());
+      graph.nodes.push_back(std::move(copy));
+    }
+  }
+
+  /// Each of the `changed` lists becomes a further result, and of a loop a further variable.
+  void copyBlocks(jit::Node* node, const std::vector<jit::Value*>& changed, GraphNode& copy) {
+    const bool isLoop = node->kind() == prim::Loop;
+    ValueIds before;
+    for (jit::Value* list : changed) before.push_back(values_.at(list));
+    if (isLoop) copy.inputs.insert(copy.inputs.end(), before.begin(), before.end());
+    for (jit::Block* block : node->blocks()) {
+      Graph& graph = model_.graphs.emplace_back();
+      for (jit::Value* input : block->inputs()) graph.inputs.push_back(define(input));
+      for (size_t i = 0; i < changed.size(); ++i) {
+        values_[changed[i]] = isLoop ? graph.inputs.emplace_back(renew(changed[i])) : before[i];
+      }
+      copyNodes(block, graph);
+      for (jit::Value* output : block->outputs()) graph.outputs.push_back(values_.at(output));
+      for (jit::Value* list : changed) graph.outputs.push_back(values_.at(list));
+      copy.attributes.push_back(attributeOf(model_, {isLoop                    ? "body"
+                                                     : copy.attributes.empty() ? "then"
+                                                                               : "else",
+                                                     &graph}));
+    }
+  }
+
+  GraphNode nodeFor(jit::Node* node) {
+    const bool isPlain = node->kind() == prim::Constant || node->kind() == prim::ListConstruct ||
+                         !node->blocks().empty();
+    const Operator* op = isPlain ? nullptr : &operators_.find(node);
+    FlatGraph::Operator flat{{node->kind().toQualString(), "", {}}};
+    if (op != nullptr && op->schema != nullptr) flat = {op->signature, op->operands};
+    std::string& name = flat.signature.name;
+    if (op != nullptr && op->schema != nullptr) name = op->schema->name();
+    if (changesList(node) && name.ends_with('_')) name = functionalName(name);
+    const std::string& overload = flat.signature.overload;
+    const std::string_view key =
+        result_.graph.operators.try_emplace(overload.empty() ? name : name + "." + overload, flat)
+            .first->first;
+    GraphNode copy(model_.memory.get());
+    copy.domain = key.substr(0, key.find("::"));
+    copy.op = key.substr(key.find("::") + 2);
+    copy.origin = &model_.origins.emplace_back(node->kind() == prim::Constant ? "" : moduleOf(node),
+                                               [node] { return siteOf(node); });
+    if (options_.bridge && std::ranges::count(options_.bridged, node->kind().toQualString()) > 0) {
+      result_.graph.ownLowerings[copy.origin] = bridge_.loweringOf(node);
+    }
+    return copy;
+  }
+
+  /// Finding the source line is slow, so it is done only where the scope does not say.
+  const std::string& moduleOf(jit::Node* node) {
+    const auto [entry, isNew] = modules_.try_emplace(
+        {node->scope().get(),
+         node->scope()->isRoot() && node->callstack() ? node->callstack()->get() : nullptr});
+    if (isNew) entry->second = siteOf(node).module;
+    return entry->second;
+  }
+
+  /// False for a constant that is no tensor, or whose fact holds all of it.
+  bool addWeight(jit::Value* constant) {
+    const Fact& fact = findings_.of(constant);
+    if (!fact.isTensor()) return false;
+    const at::Tensor tensor = constant->node()->t(c10::attr::value);
+    const auto named = source_.weightNames.find(tensor.unsafeGetTensorImpl());
+    if (named == source_.weightNames.end() && isConstant(fact.tensor())) return false;
+    if (tensor.layout() != at::kStrided || tensor.is_meta() || tensor.is_nested() ||
+        tensor.is_quantized() || tensor.is_complex()) {
+      refuseExport(constant->uses().at(0).user,
+                   "it reads a weight that is no plain tensor; make that dense and real");
+    }
+    const auto [entry, isNew] = weights_.try_emplace(tensor.unsafeGetTensorImpl());
+    if (isNew) {
+      Initializer& weight = model_.main().initializers.emplace_back();
+      entry->second = weight.value = add(fact);
+      weight.fact = fact;
+      weight.weight = weightOf(tensor);
+      model_[weight.value].name =
+          named == source_.weightNames.end() ? "/constant" : model_.keep(named->second);
+    }
+    values_[constant] = entry->second;
+    return true;
+  }
+
+  void namePorts(Graph& main) {
+    std::unordered_map<ValueId, size_t> order;
+    for (const void* tensor : source_.weightOrder) {
+      if (weights_.contains(tensor)) order.try_emplace(weights_.at(tensor), order.size());
+    }
+    std::ranges::stable_sort(main.initializers, {}, [&](const Initializer& weight) {
+      return order.contains(weight.value) ? order.at(weight.value) : SIZE_MAX;
+    });
+    ValueIds named = main.inputs;
+    Names weights;
+    for (const Initializer& weight : std::span(main.initializers).first(order.size())) {
+      named.push_back(weight.value);
+      weights.emplace_back(model_[weight.value].name);
+    }
+    std::tie(result_.inputNames, result_.outputNames) = source_.namePorts(options_, weights);
+    for (size_t i = 0; i < named.size(); ++i) {
+      if (i < result_.inputNames.size()) model_[named[i]].name = model_.keep(result_.inputNames[i]);
+      if (i >= main.inputs.size() && options_.weightsMayChange())
+        result_.replaceable.emplace(model_[named[i]].name);
+    }
+  }
+
+  ExportGraph& source_;
+  const ExportOptions& options_;
+  Bridge& bridge_;
+  OperatorTable operators_;
+  Findings findings_;
+  std::optional<Findings> withDefaults_;
+  Flattened result_;
+  Model& model_ = result_.graph.model;
+  /// For a list that is changed, its latest version.
+  std::unordered_map<const jit::Value*, ValueId> values_;
+  std::unordered_map<const void*, ValueId> weights_;
+  std::map<std::pair<const void*, const void*>, std::string> modules_;
+};
+
+}  // namespace
+
+Flattened flattenGraph(ExportGraph& source, const ExportOptions& options, Bridge& bridge) {
+  lowerTuples(source.graph());
+  return Flattener(source, options, bridge).run();
+}
+
+}  // namespace shapeprop

@@ -1,0 +1,107 @@
+// TorchScript's own numbers, where the facts do not determine them. An int is an int64, a float a
+// double, and each is a 0-d tensor.
+
+#include "export/lower/arithmetic.h"
+
+namespace shapeprop::onnx_side {
+namespace {
+
+using Op = const Operation&;
+
+constexpr std::string_view kConversions =
+    "Int Float Bool IntImplicit FloatImplicit ScalarImplicit item";
+
+Results conversion(Op op) { return op.promoted(0).reshape(Dims()); }
+
+Lowering rounding(std::string_view type) {
+  return [=](Op op) { return op[0].is(Fact::Kind::Int) ? op.input(0) : op.input(0).apply(type); };
+}
+
+Lowering extremum(std::string_view ofTwo, std::string_view ofList) {
+  return [=](Op op) {
+    return op.size() == 2 ? binary(ofTwo, op.promoted(0), op.promoted(1))
+                          : op.input(0).reduce(ofList, {}, false);
+  };
+}
+
+// TorchScript rounds these two otherwise than the operators on tensors do.
+
+Tensor floorQuotient(Op op) {
+  const Tensor a = op.promoted(0);
+  const Tensor b = op.promoted(1);
+  return isFloating(a.dtype()) ? (a / b).apply("Floor") : floorDivide(a, b);
+}
+
+Tensor modulo(Op op) {
+  const Tensor a = op.promoted(0);
+  const Tensor b = op.promoted(1);
+  return isFloating(a.dtype()) ? truncatedRemainder(truncatedRemainder(a, b) + b, b)
+                               : remainder(a, b);
+}
+
+Results size(Op op) {
+  const Tensor shape = op.input(0).shape();
+  if (op.name() == "aten::size" && op.size() == 1) return shape;
+  return shape.gather(0, op.size() == 1 ? shape.like(0) : op.input(1));
+}
+
+Results rangeLength(Op op) {
+  const Tensor span = op.input(0) - op.input(1);
+  return binary("Max", 0 - floorDivide(span, op.input(2)), 0);
+}
+
+const Lowerings kNumbers{
+    aten::Operands::Script,
+    {
+        {kConversions, conversion},
+        {"add", binary("Add")},
+        {"sub", binary("Sub")},
+        {"mul", binary("Mul")},
+        {"div", binary("Div")},
+        {"pow", binary("Pow")},
+        {"floordiv", floorQuotient},
+        {"remainder", modulo},
+        {"divmod", [](Op op) { return Tensors{floorQuotient(op), modulo(op)}; }},
+        {"fmod", [](Op op) { return truncatedRemainder(op.promoted(0), op.promoted(1)); }},
+        {"neg", unary("Neg")},
+        {"prim::abs fabs", unary("Abs")},
+        {"prim::min", extremum("Min", "ReduceMin")},
+        {"prim::max", extremum("Max", "ReduceMax")},
+        {"floor", rounding("Floor")},
+        {"ceil", rounding("Ceil")},
+        {"round", rounding("Round")},
+        {"sqrt", unary("Sqrt")},
+        {"exp", unary("Exp")},
+        {"log",
+         [](Op op) {
+           const Tensor natural = op.promoted(0).apply("Log");
+           return op.size() == 1 ? natural : natural / op.promoted(1).apply("Log");
+         }},
+        {"sin", unary("Sin")},
+        {"cos", [](Op op) { return (op.promoted(0) + 1.5707963267948966).apply("Sin"); }},
+        {"tanh", unary("Tanh")},
+        {"eq", comparison("Equal")},
+        {"ne", comparison("Equal", true)},
+        {"lt", comparison("Less")},
+        {"le", comparison("LessOrEqual")},
+        {"gt", comparison("Greater")},
+        {"ge", comparison("GreaterOrEqual")},
+        {"__and__", bitwise("And")},
+        {"__or__", bitwise("Or")},
+        {"__xor__", bitwise("Xor")},
+        {"__not__", [](Op op) { return ~op.input(0); }},
+        {"__range_length", rangeLength},
+        {"__derive_index", [](Op op) { return op.input(1) + op.input(0) * op.input(2); }},
+    }};
+
+const Lowerings kNumbersOfTensors{
+    aten::Operands::Tensors,
+    {
+        {kConversions, conversion},
+        {"size len", size},
+        {"numel", [](Op op) { return op.input(0).apply("Size"); }},
+        {"dim", [](Op op) { return op.input(0).apply("Shape").apply("Size"); }},
+    }};
+
+}  // namespace
+}  // namespace shapeprop::onnx_side

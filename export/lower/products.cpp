@@ -1,0 +1,110 @@
+// Matrix products and attention.
+
+#include <cmath>
+
+#include "export/lower/table.h"
+
+namespace shapeprop::onnx_side {
+namespace {
+
+using Op = const Operation&;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  // ONNX Runtime fails on an empty matrix times a vector.
+  if (a.fact().shape && b.fact().shape && b.rank() == 1 && a.rank() > 1 &&
+      !gt(product(a.dims()), 0).isTrue()) {
+    return binary("MatMul", a, b.unsqueeze({1})).squeeze({-1});
+  }
+  return binary("MatMul", a, b);
+}
+
+bool suitsGemm(const Tensor& a) { return a.fact().shape && a.rank() == 2 && isFloating(a.dtype()); }
+
+Results linear(Op op) {
+  const Tensor x = op.promoted(0);
+  const Tensor weight = op.promoted("weight");
+  const Tensor bias = op.promoted("bias");
+  if (bias && suitsGemm(x) && weight.rank() == 2)
+    return op.emit.op("Gemm", {x, weight, bias}, {{"transB", 1}});
+  const Tensor product = matmul(x, weight.transpose(0, -1));
+  return bias ? bias + product : product;
+}
+
+/// `beta * self + alpha * product`, where a `beta` of 0 hides even a NaN.
+Tensor added(Op op, Tensor product) {
+  if (!op.isDefault("alpha", 1)) product = product * op.promoted("alpha");
+  if (op.isDefault("beta", 1)) return op.promoted(0) + product;
+  return op.isDefault("beta", 0) ? product : op.promoted(0) * op.promoted("beta") + product;
+}
+
+Results addProduct(Op op) {
+  if (suitsGemm(op.input(1)) && suitsGemm(op.input(2)) && op.isDefault("alpha", 1) &&
+      op.isDefault("beta", 1)) {
+    return op.emit.op("Gemm", {op.input(1), op.input(2), op.input(0)});
+  }
+  return added(op, matmul(op.input(1), op.input(2)));
+}
+
+Results einsum(Op op) {
+  Tensors operands = op.inputs("tensors");
+  for (Tensor& operand : operands) operand = operand.to(op.type());
+  std::string equation = op.text("equation");
+  std::erase(equation, ' ');
+  return op.emit.op("Einsum", operands, {{"equation", equation}});
+}
+
+/// What is added to the scores: 0 where a query sees a key. Absent if it sees them all.
+Tensor attentionBias(Op op, const Tensor& query, const Tensor& key) {
+  Tensor mask = op.input("attn_mask");
+  if (op.flag("is_causal"))
+    mask = ~(op.emit.range(key.dim(-2)) > op.emit.range(query.dim(-2)).unsqueeze({1}));
+  return mask && mask.dtype() == DType::Bool ? where(mask, query.like(0), -kInfinity)
+                                             : mask.to(query.dtype());
+}
+
+Results attention(Op op) {
+  const Tensor query = op.input("query");
+  const Tensor key = op.input("key");
+  const auto width = query.dim(-1).constant();
+  const Tensor scale =
+      op.given("scale") ? op.promoted("scale")
+      : width ? query.like(1 / std::sqrt(static_cast<double>(*width)))
+              : (1 / op.emit.scalar(query.dim(-1), DType::Float32).apply("Sqrt")).to(query.dtype());
+  // Half floats would overflow if they were scaled after the product, where runtimes fuse it.
+  const bool isNarrow = bitWidth(query.dtype()) < 32;
+  Tensor scores = matmul(isNarrow ? query * scale : query, key.transpose(-1, -2));
+  if (!isNarrow) scores = scores * scale;
+  const Tensor bias = attentionBias(op, query, key);
+  Tensor weights =
+      op.emit.op("Softmax", {bias ? scores + bias : scores}, {{"axis", scores.axis(-1)}});
+  if (!op.isDefault("dropout_p", 0)) {
+    weights = op.emit.op("Dropout", {weights, op.input("dropout_p", DType::Float32),
+                                     op.emit.constant(1, DType::Bool)});
+  }
+  const Tensor mixed = matmul(weights, op.input("value"));
+  if (!op.given("attn_mask")) return mixed;
+  // A query that sees no key gives zeros, not NaN.
+  return where(equal(bias.reduce("ReduceMax", {-1}, true), -kInfinity), 0, mixed);
+}
+
+const Lowerings kProducts{
+    aten::Operands::Tensors,
+    {
+        {"matmul linalg_matmul mm bmm mv dot vdot",
+         [](Op op) { return matmul(op.promoted(0), op.promoted(1)); }},
+        {"linear", linear},
+        {"addmm baddbmm addmv", addProduct},
+        {"outer ger", [](Op op) { return op.promoted(0).unsqueeze({1}) * op.promoted(1); }},
+        {"einsum", einsum, always},
+        {"scaled_dot_product_attention", attention,
+         [](const aten::Call& call) { return call.flag("enable_gqa"); }},
+        {"_native_multi_head_attention _transformer_encoder_layer_fwd bilinear cosine_similarity "
+         "pairwise_distance cdist binary_cross_entropy_with_logits",
+         {},
+         always},
+    }};
+
+}  // namespace
+}  // namespace shapeprop::onnx_side
