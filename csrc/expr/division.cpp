@@ -1,6 +1,7 @@
 // Floor division and modulo.
 
 #include <algorithm>
+#include <memory>
 #include <numeric>
 
 #include "csrc/expr/operators.h"
@@ -84,8 +85,14 @@ Expr divideBySymbolic(Pool& pool, Expr a, Expr b) {
 }  // namespace
 
 Polynomial withHalvesCombined(Polynomial sum) {
-  for (size_t i = 0; sum.terms.size() > 1 && i < sum.terms.size(); ++i) {
-    const Term& term = sum.terms[i];
+  // The divisions below subtract, and so may come back here with the same sum.
+  thread_local bool isCombining = false;
+  if (isCombining) return sum;
+  const auto leave = [](bool* flag) { *flag = false; };
+  const std::unique_ptr<bool, decltype(leave)> entered(&isCombining, leave);
+  isCombining = true;
+  for (size_t i = 0; sum.terms.size() > 1 && i < sum.terms.size();) {
+    const Term& term = sum.terms[i++];
     const Node* half = term.linearAtom();
     if (half == nullptr || !half->isDivisionByConstant()) continue;
     const Expr dividend = half->operands[0];
@@ -98,7 +105,9 @@ Polynomial withHalvesCombined(Polynomial sum) {
     const Polynomial whole = Polynomial::of(floorDiv(dividend, divisor / 2));
     const Polynomial otherHalf = Polynomial::of(floorDiv(dividend + divisor / 2, divisor));
     Polynomial combined = sum.without(term).plus(whole.plus(otherHalf, -1), term.coefficient);
-    if (combined.terms.size() < sum.terms.size()) return withHalvesCombined(std::move(combined));
+    if (combined.terms.size() >= sum.terms.size()) continue;
+    sum = std::move(combined);
+    i = 0;
   }
   return sum;
 }

@@ -14,6 +14,15 @@ Expr roundedUp(Expr expr) {
   return rebuild(node, roundedUp);
 }
 
+/// One scope serves all the candidates, since each scope discards what was simplified before it.
+void keepEqual(std::vector<Expr>& candidates, Expr value, const Cond& premise) {
+  const Pool::Scope scope(*premise.pool());
+  if (!premise.pool()->assume(premise)) return;
+  std::erase_if(candidates, [&](Expr candidate) {
+    return candidate != value && !eq(candidate.simplified(), value.simplified()).isTrue();
+  });
+}
+
 }  // namespace
 
 Expr indicator(const Cond& condition) {
@@ -44,9 +53,10 @@ Expr select(const Cond& condition, Expr a, Expr b) {
   const Cond holds = condition.simplified();
   if (holds.isDecided() || a == b) return holds.isFalse() ? b : a;
   const Cond fails = !holds;
-  for (const Expr candidate : {a, b, min(a, b), max(a, b), roundedUp(a), roundedUp(b)}) {
-    if (implies(holds, eq(candidate, a)) && implies(fails, eq(candidate, b))) return candidate;
-  }
+  std::vector<Expr> candidates{a, b, min(a, b), max(a, b), roundedUp(a), roundedUp(b)};
+  keepEqual(candidates, a, holds);
+  keepEqual(candidates, b, fails);
+  if (!candidates.empty()) return candidates.front();
   return b + indicator(holds) * (a - b);
 }
 

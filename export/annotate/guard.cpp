@@ -1,6 +1,7 @@
 #include "export/annotate/guard.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "csrc/shape/kernels/contents.h"
 #include "export/simplify/block.h"
@@ -71,8 +72,36 @@ ValueId zerosOrFailure(Block& block, ValueId vector, const Dims& sizes) {
   return zeros;
 }
 
+/// The same tensor, but only once `zero` is computed.
+ValueId delayed(Block& block, ValueId value, ValueId zero) {
+  // ONNX Runtime gets a sum with an empty shape wrong, so a 0-d tensor is a vector for a moment.
+  const Fact fact = block.model()[value].fact;
+  const bool isScalar = fact.tensor().dims().empty();
+  const TensorFact dims = vectorOf(DType::Int64, isScalar ? 1 : fact.tensor().dims().size());
+  const ValueId sizes = isScalar ? constantVector(block, {1}) : block.emit("Shape", {value}, dims);
+  const ValueId shape = block.emit("Add", {sizes, zero}, dims);
+  if (!isScalar) return block.emit("Reshape", {value, shape}, fact);
+  const ValueId vector = block.emit("Expand", {value, shape}, vectorOf(fact.tensor().dtype, 1));
+  return block.emit("Squeeze", {vector}, fact);
+}
+
+/// Some kernels crash on an empty tensor, so none may run before the check.
+void delayInputs(Block& block, ValueId zero) {
+  Graph& graph = block.model().main();
+  std::unordered_map<ValueId, ValueId> checked;
+  for (const ValueId input : graph.inputs) {
+    const auto& dims = block.tensor(input).shape;
+    if (dims && !std::ranges::all_of(*dims, &Expr::isConstant)) {
+      checked[input] = delayed(block, input, zero);
+    }
+  }
+  forEachNode(graph, [&](GraphNode& node) {
+    for (ValueId& input : node.inputs) input = checked.contains(input) ? checked[input] : input;
+  });
+}
+
 /// Tools remove a node that no output needs.
-void makeOutputDependOn(Block& block, ValueId zeros) {
+void delayOutput(Block& block, ValueId zero) {
   Model& model = block.model();
   Graph& graph = model.main();
   const auto found = std::ranges::find_if(graph.outputs, [&](ValueId output) {
@@ -80,16 +109,7 @@ void makeOutputDependOn(Block& block, ValueId zeros) {
   });
   if (found == graph.outputs.end()) return;
   const ValueId output = *found;
-  // ONNX Runtime gets a sum with an empty shape wrong, so a 0-d output is a vector for a moment.
-  const TensorFact tensor = block.tensor(output);
-  const bool isScalar = tensor.dims().empty();
-  const TensorFact dims = vectorOf(DType::Int64, isScalar ? 1 : tensor.dims().size());
-  const ValueId zero = block.emit("ReduceSum", {zeros}, vectorOf(DType::Int64, 1));
-  const ValueId sizes = isScalar ? constantVector(block, {1}) : block.emit("Shape", {output}, dims);
-  const ValueId shape = block.emit("Add", {sizes, zero}, dims);
-  ValueId checked = block.emit(isScalar ? "Expand" : "Reshape", {output, shape},
-                               isScalar ? Fact(vectorOf(tensor.dtype, 1)) : model[output].fact);
-  if (isScalar) checked = block.emit("Squeeze", {checked}, model[output].fact);
+  const ValueId checked = delayed(block, output, zero);
   std::swap(model[checked], model[output]);
   model[output].declared = model[checked].declared;
   std::ranges::replace(graph.outputs, output, checked);
@@ -102,8 +122,15 @@ void guardDomain(Model& model) {
   Dims sizes;
   const ValueId vector = readSizes(block, sizes);
   if (vector == kAbsent) return;
-  makeOutputDependOn(block, zerosOrFailure(block, vector, sizes));
-  std::ranges::move(block.takeNodes(), std::back_inserter(model.main().nodes));
+  const ValueId zero =
+      block.emit("ReduceSum", {zerosOrFailure(block, vector, sizes)}, vectorOf(DType::Int64, 1));
+  delayInputs(block, zero);
+  auto nodes = block.takeNodes();
+  std::ranges::move(model.main().nodes, std::back_inserter(nodes));
+  Block last(model, nullptr);
+  delayOutput(last, zero);
+  std::ranges::move(last.takeNodes(), std::back_inserter(nodes));
+  model.main().nodes = std::move(nodes);
   makeNamesUnique(model);
   model.rewritten = true;
 }

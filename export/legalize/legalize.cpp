@@ -26,6 +26,7 @@ bool lacksKernel(std::string_view op, DType dtype) {
       {"Pow", {UInt8, Int8, Int16}},
       {"Relu", {Int16, Int64}},
       {"Resize", {Bool, Int16}},
+      {"ScatterElements", {Bool}},
       {"Trilu", {UInt8, Int8, Int16, Int32}},
       {"Where", {Bool, Int8, Int16}}};
   const auto found = kGaps.find(op);
@@ -64,7 +65,9 @@ Tensors legalize(Emitter& emit, Draft draft) {
       return schema->allows(i, dtype) && !(schema->isData(i) && lacksKernel(draft.op, dtype));
     };
     const DType own = draft.inputs[i].dtype();
+    if (isComplex(own)) throw Refusal("ONNX cannot do that to a complex tensor");
     if (own == Unknown || runs(own)) continue;
+    if (draft.op == "Cast") refuse(emit, draft, i);
     const std::vector<DType> candidates = widerThan(own);
     const auto wide = std::ranges::find_if(candidates, runs);
     if (wide == candidates.end()) refuse(emit, draft, i);

@@ -74,6 +74,7 @@ Results glu(Op op) {
 
 Results dropout(Op op) {
   if (!op.flag("train")) return op.input(0);
+  if (op.isDefault("p", 1)) return op.input(0) * 0;
   if (op.emit.opset() < 12) throw Refusal("it drops values; use a newer opset, 12 or later");
   return op.emit.op("Dropout",
                     {op.input(0), op.input("p", DType::Float32), op.emit.constant(1, DType::Bool)});

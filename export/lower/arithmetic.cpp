@@ -55,7 +55,11 @@ Results power(Op op) {
   if (isFloating(op.type())) return binary("Pow", base, op.promoted(1));
   // ONNX Runtime raises integers through doubles, which lose their last digits.
   const auto exponent = op[1].is(Fact::Kind::Int) ? op.integer(1).constant() : std::nullopt;
-  if (!exponent || *exponent < 1) return binary("Pow", base, op.promoted(1));
+  if (!exponent || *exponent < 1) {
+    // To a negative power torch raises 0 as it does 2, which gives 0.
+    const Tensor power = op.promoted(1);
+    return binary("Pow", where(power < 0, where(equal(base, 0), 2, base), base), power);
+  }
   Tensor result;
   Tensor square = base;
   for (int64_t rest = *exponent; rest > 0; rest /= 2, square = square * square) {

@@ -67,7 +67,8 @@ Tensor shapedAsResult(Op op, const Tensor& x) {
 Results gather(Op op) {
   const Tensor x = atLeastVector(op.input(0));
   const Tensor positions = atLeastVector(op.input("index"));
-  if (op.resultDims() && product(*op.resultDims()) == 0) {
+  // Only an empty index may have another rank.
+  if (op.resultDims() && (product(*op.resultDims()) == 0 || x.rank() != positions.rank())) {
     return op.emit.full(op.emit.shape(*op.resultDims()), x.like(0));
   }
   return shapedAsResult(

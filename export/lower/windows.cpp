@@ -52,7 +52,13 @@ Results convolution(Op op) {
   if (const auto kernel = constantsOf(subDims(weight.dims(), 2)))
     settings.emplace_back("kernel_shape", *kernel);
   if (pads) settings.emplace_back("pads", *pads);
-  if (isTransposed) settings.emplace_back("output_padding", op.perAxis("output_padding", count));
+  if (isTransposed) {
+    const Axes extra = op.perAxis("output_padding", count);
+    if (!std::ranges::equal(extra, op.perAxis("stride", count), std::less())) {
+      throw Refusal("ONNX needs an output_padding below the stride; pad the result instead");
+    }
+    settings.emplace_back("output_padding", extra);
+  }
   return batched(op.promoted(0), count, [&](const Tensor& x) {
     return op.emit.op(isTransposed ? "ConvTranspose" : "Conv",
                       {pads ? x : padSpatially(x, before, after, 0), weight, op.promoted("bias")},

@@ -10,7 +10,6 @@ namespace {
 // The first opsets with Mod, with Min and Max of integers, and with part of a Shape.
 constexpr int64_t kHasMod = 10;
 constexpr int64_t kHasIntegerExtrema = 12;
-constexpr int64_t kHasShapeRange = 15;
 
 TensorFact oneInteger() { return {DType::Int64, Dims{1}}; }
 
@@ -110,12 +109,8 @@ ValueId SizeBuilder::read(const Source& source) {
     if (block_.tensor(source.tensor).shape == Dims{1}) return source.tensor;
     return block_.emit("Reshape", {source.tensor, constant(1)}, oneInteger());
   }
-  if (opset() < kHasShapeRange) {
-    return block_.emit("Gather", {shapeOf(source.tensor), constant(*source.axis)}, oneInteger());
-  }
-  return block_.emit(
-      "Shape", {source.tensor}, oneInteger(),
-      {integerAttribute("start", *source.axis), integerAttribute("end", *source.axis + 1)});
+  // ONNX Runtime's transformer optimizer misreads a `Shape` with `start` and `end`.
+  return block_.emit("Gather", {shapeOf(source.tensor), constant(*source.axis)}, oneInteger());
 }
 
 ValueId SizeBuilder::constant(int64_t value) { return block_.constant(vectorTensor({value})); }

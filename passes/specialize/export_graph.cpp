@@ -233,11 +233,7 @@ void ExportGraph::rewrite(Pipeline& pipeline, const ExportOptions& options, Stag
           refuseWrittenTensors(*program.graph, functional.writtenState, weightNames, cure,
                                warnings);
         }},
-       {"lists",
-        [&] {
-          pipeline.foldIf(spellOutReversals(*program.graph));
-          refuseListOperations(pipeline.analysis(), operators);
-        }}},
+       {"lists", [&] { refuseListOperations(pipeline.analysis(), operators); }}},
       [&] { return program.graph->toString(); });
 }
 

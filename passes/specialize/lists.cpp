@@ -159,7 +159,7 @@ std::vector<jit::Value*> listsOf(jit::Graph& graph) {
 bool decomposeListWrites(const Analysis& analysis, OperatorTable& operators) {
   jit::Graph& graph = *analysis.program.graph;
   if (spellOut(graph, op::add_) || spellOut(graph, c10::Symbol::aten("extend")) ||
-      spellOutReversals(graph)) {
+      spellOut(graph, c10::Symbol::aten("reverse"))) {
     return true;
   }
   bool changed = false;
@@ -173,8 +173,6 @@ bool decomposeListWrites(const Analysis& analysis, OperatorTable& operators) {
   }
   return changed;
 }
-
-bool spellOutReversals(jit::Graph& graph) { return spellOut(graph, c10::Symbol::aten("reverse")); }
 
 Values decomposeListSlice(const Rewrite& rewrite) {
   static Templates templates(R"python(

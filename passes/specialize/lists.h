@@ -8,10 +8,6 @@ namespace shapeprop {
 /// There a list of tensors is a sequence, which has one name, and a list of numbers is a tensor.
 void refuseListOperations(const Analysis& analysis, OperatorTable& operators);
 
-/// Spells `reverse` on a list of tensors as a loop that the exporter can lower. Returns whether it
-/// changed the graph.
-bool spellOutReversals(jit::Graph& graph);
-
 /// Spells a slice of a list of tensors as a loop. The exporter would slice it as a tensor.
 Values decomposeListSlice(const Rewrite& rewrite);
 
