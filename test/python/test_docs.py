@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import onnx
+import pytest
 import torch
 
 import shapeprop
@@ -39,11 +40,28 @@ def test_the_readme_shows_what_the_example_prints(tmp_path, monkeypatch, capsys)
         assert " ".join(line.split()) in printed
 
 
-def test_the_page_on_custom_ops():
+def test_the_page_on_custom_ops(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (example,) = blocks("docs/cpp.md", "python")
     names = {}
     exec(example, names)
     assert names["report"]["complete"]
+    (output,) = onnx.load("flatten.onnx").graph.output
+    assert ([output.name], dims(output)) == (names["outputs"], ["B", "3*H*W"])
+
+
+@pytest.mark.parametrize(
+    ("page", "position", "source"),
+    [
+        ("docs/cpp.md", 0, "examples/cmake/export_onnx.cpp"),
+        ("docs/cpp.md", 1, "test/passes/own_pass_test.cpp"),
+        ("docs/rules.md", 1, "export/lower/activations.cpp"),
+        ("docs/rules.md", 2, "export/lower/activations.cpp"),
+    ],
+)
+def test_cpp_in_the_manual_is_code_that_is_compiled(page, position, source):
+    shown = blocks(page, "cpp")[position]
+    assert " ".join(shown.split()) in " ".join((ROOT / source).read_text().split())
 
 
 def test_the_page_on_annotating():
