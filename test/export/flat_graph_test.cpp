@@ -27,7 +27,7 @@ class FlatGraphs : public testing::Test {
   ValueId add(Graph& block, const std::string& name, const ValueIds& inputs, const Fact& result,
               const Settings& settings = {}) {
     const std::string_view kept = model.keep(name);
-    const Site site{name, "model.py", static_cast<int>(model.origins.size()) + 1, ""};
+    Site site{name, "model.py", static_cast<int>(model.origins.size()) + 1, ""};
     GraphNode& node = block.nodes.emplace_back();
     node.domain = kept.substr(0, kept.find("::"));
     node.op = kept.substr(node.domain.size() + 2);
