@@ -12,14 +12,15 @@ bool isInsideTorch(const std::string& file) {
 
 void appendPart(std::string& path, const std::string& part) {
   if (part.empty()) return;
-  // The exporter's tracer names a module in a container "layers.0" below "layers".
-  const size_t lastDot = path.rfind('.');
-  const std::string last = path.substr(lastDot == std::string::npos ? 0 : lastDot + 1);
-  if (!last.empty() && part.starts_with(last + ".")) {
-    path += part.substr(last.size());
-  } else {
-    path += (path.empty() ? "" : ".") + part;
+  // The exporter's tracer names a module in containers "layers.0" below "layers", and
+  // "layers.0.1" below that.
+  for (size_t start = 0; start < path.size(); ++start) {
+    if ((start == 0 || path[start - 1] == '.') && part.starts_with(path.substr(start) + ".")) {
+      path.replace(start, std::string::npos, part);
+      return;
+    }
   }
+  path += (path.empty() ? "" : ".") + part;
 }
 
 std::string pathOf(const jit::ScopePtr& scope) {

@@ -24,7 +24,7 @@ class Stack(nn.Module):
     def __init__(self):
         super().__init__()
         self.head = nn.Conv1d(4, 2, 1)
-        self.blocks = nn.Sequential(nn.Conv1d(3, 4, 3), nn.ReLU(), nn.Tanh())
+        self.blocks = nn.Sequential(nn.Conv1d(3, 4, 3), nn.Sequential(nn.ReLU(), nn.Tanh()))
         self.register_buffer("shift", torch.rand(3, 1))
         self.gain = nn.Parameter(torch.rand(2, 1))
 
@@ -72,8 +72,8 @@ def test_nodes_are_named_by_module_and_weights_as_the_state_dict_lists_them(expo
     assert [node.name for node in computing(proto)] == [
         "/Add",
         "/blocks.0/Conv",
-        "/blocks.1/Relu",
-        "/blocks.2/Tanh",
+        "/blocks.1.0/Relu",
+        "/blocks.1.1/Tanh",
         "/head/Conv",
         "/Mul",
     ]
