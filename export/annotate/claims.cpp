@@ -236,7 +236,7 @@ OutputNames::OutputNames(const Model& model, const ExportFacts& facts, Warnings&
 void OutputNames::declare(Model& model) const {
   for (const auto& [output, axis, name] : kept_) {
     auto& declared = model[model.main().outputs[output]].declared;
-    if (declared && declared->dims) declared->dims->at(axis) = {-1, name};
+    if (declared && declared->dims) declared->dims->at(axis) = {-1, model.keep(name)};
   }
 }
 

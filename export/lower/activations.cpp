@@ -31,6 +31,13 @@ Results elu(Op op) {
   return where(x > 0, x, negative) * op.promoted("scale");
 }
 
+/// ONNX Runtime fails as it fuses a `Relu` of integers or doubles with a `Clip`.
+Results relu(Op op) {
+  const Tensor x = op.promoted(0);
+  return isFloating(x.dtype()) && x.dtype() != DType::Float64 ? x.apply("Relu")
+                                                              : binary("Max", x, 0);
+}
+
 Results leakyRelu(Op op) {
   const Tensor x = op.input(0);
   const Tensor slope = op.promoted(1);
@@ -90,7 +97,7 @@ Results shrink(Op op) {
 const Lowerings kActivations{
     aten::Operands::Tensors,
     {
-        {"relu", unary("Relu")},
+        {"relu", relu},
         {"relu6",
          [](Op op) {
            return op.emit.op("Clip", {op.input(0), op.input(0).like(0), op.input(0).like(6)});

@@ -249,7 +249,10 @@ DType commonType(Op op) {
 
 Lowering comparison(std::string_view type, bool negated) {
   return [=](Op op) {
-    const Tensor holds = binary(type, op.input(0, commonType(op)), op.input(1, commonType(op)));
+    // Where ONNX Runtime has to widen half floats itself, it drops the cast that rounded them.
+    const DType common = commonType(op);
+    const DType wide = isFloating(common) ? promote(common, DType::Float32) : common;
+    const Tensor holds = binary(type, op.input(0, common).to(wide), op.input(1, common).to(wide));
     return negated ? ~holds : holds;
   };
 }

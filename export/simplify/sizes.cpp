@@ -7,7 +7,7 @@
 namespace shapeprop::onnx_side {
 namespace {
 
-// The first opsets with Mod, with Min and Max of integers, and with part of a Shape.
+// The first opsets with Mod, and with Min and Max of integers.
 constexpr int64_t kHasMod = 10;
 constexpr int64_t kHasIntegerExtrema = 12;
 

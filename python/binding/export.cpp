@@ -107,7 +107,7 @@ void bindExport(py::module_& module) {
       }))
       .def("summary", [](const OnnxModel& self) { return self.summary(); })
       .def("tensors_read", &OnnxModel::tensorsRead)
-      .def("save", &OnnxModel::save)
+      .def("save", &OnnxModel::save, py::call_guard<py::gil_scoped_release>())
       .def("write", [](const OnnxModel& self, const py::function& sink) {
         self.write([&](std::string_view bytes) { sink(py::bytes(bytes)); });
       });

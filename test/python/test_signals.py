@@ -3,6 +3,7 @@
 import ctypes
 import multiprocessing
 import os
+import resource
 import signal
 import sys
 import threading
@@ -51,6 +52,24 @@ def hang_with_the_gil():
         libc.pthread_mutex_lock(mutex)
 
 
+def hang_in_a_native_write(folder, ready):
+    """A write past the size limit raises a signal, whose handler waits for ever."""
+    before = set(folder.iterdir())
+
+    def watch():
+        while not any(path.stat().st_size for path in set(folder.iterdir()) - before):
+            time.sleep(0.01)
+        ready()
+        threading.Event().wait()
+
+    # The signal that stops the job goes to this thread, and so does not end the wait.
+    threading.Thread(target=watch, daemon=True).start()
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
+    libc = ctypes.CDLL(None)
+    libc.signal(signal.SIGXFSZ, libc.pause)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (8, 8))
+
+
 def command(*arguments):
     sys.argv[1:] = map(str, arguments)
     return _shapeprop_command.main()
@@ -70,6 +89,8 @@ def test_a_command_that_is_busy_writing(tmp_path, name, number, status):
 
     def job(ready):
         os.fsync = lambda _: (ready(), hang_with_the_gil())
+        if name == "export":
+            hang_in_a_native_write(tmp_path, ready)
         return command(*name.split(), source, target, "-i", "f32[B]")
 
     assert stopped(job, number) == status
@@ -78,7 +99,7 @@ def test_a_command_that_is_busy_writing(tmp_path, name, number, status):
 
 def test_sigterm_during_an_export_from_python(tmp_path):
     def job(ready):
-        os.fsync = lambda _: (ready(), hang_with_the_gil())
+        hang_in_a_native_write(tmp_path, ready)
         shapeprop.export(torch.nn.ReLU(), (torch.ones(3),), tmp_path / "m.onnx")
 
     assert stopped(job, signal.SIGTERM) == -signal.SIGTERM

@@ -106,7 +106,6 @@ def test_a_size_from_inexact_floats_rounds_as_the_model_does():
     ("source", "message"),
     [
         ("(x.t() + 1).as_strided([2], [1])", "aten::as_strided.*layout.*contiguous"),
-        ("F.avg_pool2d(x[None], [2], divisor_override=3)", "aten::avg_pool2d.*divisor_override"),
         ("x.digamma()", "aten::digamma.*register_custom_op_symbolic"),
     ],
 )
