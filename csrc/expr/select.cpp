@@ -53,6 +53,7 @@ Expr select(const Cond& condition, Expr a, Expr b) {
   const Cond holds = condition.simplified();
   if (holds.isDecided() || a == b) return holds.isFalse() ? b : a;
   const Cond fails = !holds;
+  if (fails.isDecided()) return fails.isTrue() ? b : a;
   std::vector<Expr> candidates{a, b, min(a, b), max(a, b), roundedUp(a), roundedUp(b)};
   keepEqual(candidates, a, holds);
   keepEqual(candidates, b, fails);

@@ -69,6 +69,10 @@ std::unique_lock<std::mutex> lockOrStop() {
   for (const std::string& folder : temporaries->folders) removeTree(folder);
   if (number != SIGINT || !temporaries->exitsOnInterrupt) {
     swapHandler(number, onSignal, SIG_DFL);
+    // This thread may have inherited a mask that blocks it.
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_UNBLOCK, &all, nullptr);
     std::ignore = std::raise(number);
   }
   _exit(128 + number);

@@ -27,11 +27,13 @@ Tensors positionsByAxis(const Tensor& x) {
 }
 
 Results index(Op op) {
-  Tensor x = op.input(0);
+  const Tensor x = op.input(0);
   Axes axes;
   Tensors indices;
   for (int64_t axis = 0; const Tensor& given : op.inputs(1)) {
-    if (given && isMask(given) && given.rank() == 0) x = x.unsqueeze({axis});
+    if (given && isMask(given) && given.rank() == 0) {
+      throw Refusal("TorchScript cannot index by a mask of no dims; unsqueeze both tensors");
+    }
     for (const Tensor& each : !given          ? Tensors()
                               : isMask(given) ? positionsByAxis(given)
                                               : Tensors{given}) {

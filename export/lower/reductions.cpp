@@ -90,8 +90,9 @@ Lowering quantifier(bool isAll) {
 Tensor positionOfExtreme(Op op, std::string_view type) {
   const Tensor x = op.input(0);
   if (op.given("dim") && x.fact().shape != Dims()) {
-    return op.emit.op(type, {x},
-                      {{"axis", x.axis(op.constant("dim"))}, {"keepdims", op.flag("keepdim")}});
+    const Settings settings{{"axis", x.axis(op.constant("dim"))}, {"keepdims", op.flag("keepdim")}};
+    return x.reduceWith([&](const Tensor& each) { return op.emit.op(type, {each}, settings); },
+                        op.flag("keepdim"));
   }
   const Tensor position = op.emit.op(type, {x.reshape(op.emit.size(-1))}, {{"keepdims", 0}});
   return position.reshape(op.resultDims().value());

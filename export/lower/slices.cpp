@@ -22,13 +22,23 @@ Results narrow(Op op) {
   return x.slice(axis, first, first + op.integer("length"));
 }
 
+/// The lengths of the pieces. Of an empty axis torch makes one piece, and ONNX would make none.
+Tensor piecesOf(const Tensor& x, int64_t axis, const Tensor& longest) {
+  Emitter& emit = x.emitter();
+  const Tensor size = x.shape().gather(0, emit.scalar(Expr(axis), DType::Int64));
+  const Tensor starts =
+      emit.op("Range", {size.like(0), binary("Max", size, 1), binary("Max", longest, 1)});
+  return binary("Min", size - starts, longest);
+}
+
 Results split(Op op) {
   const Tensor x = op.input(0);
   const int64_t axis = x.axis(op.constant("dim"));
   if (!op.result().hasItems()) {
     if (!op.name().starts_with("aten::split"))
       throw Undecidable("the number of pieces is not fixed");
-    return op.emit.op("SplitToSequence", {x, op.input(1)}, {{"axis", axis}});
+    const Tensor lengths = op[1].is(Fact::Kind::Int) ? piecesOf(x, axis, op.input(1)) : op.input(1);
+    return op.emit.op("SplitToSequence", {x, lengths}, {{"axis", axis}});
   }
   Dims lengths;
   for (const Fact& piece : op.result().items()) lengths.push_back(piece.tensor().dim(axis));

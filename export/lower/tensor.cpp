@@ -104,8 +104,20 @@ Tensor Tensor::reduce(std::string_view op, Axes axes, bool keepDims) const {
   // A 0-d tensor may be reduced along an axis that it does not have.
   if (fact().shape && rank() == 0) axes.clear();
   for (int64_t& each : axes) each = axis(each);
-  return emitter_->op(op, {*this, axes.empty() ? Tensor() : emitter_->integers(axes)},
-                      {{"keepdims", keepDims}});
+  const auto apply = [&](const Tensor& x) {
+    return emitter_->op(op, {x, axes.empty() ? Tensor() : emitter_->integers(axes)},
+                        {{"keepdims", keepDims}});
+  };
+  return axes.size() == 1 ? reduceWith(apply, keepDims) : apply(*this);
+}
+
+Tensor Tensor::reduceWith(const std::function<Tensor(const Tensor&)>& reduction,
+                          bool keepDims) const {
+  if (fact().shape) return reduction(*this);
+  const Tensor result = reduction(emitter_->op("Expand", {*this, emitter_->size(1)}));
+  if (!keepDims) return result;
+  const Tensor rank = shape().apply("Shape");
+  return result.reshape(emitter_->op("Slice", {result.shape(), emitter_->size(0), rank}));
 }
 
 namespace {

@@ -49,6 +49,8 @@ class Tensor {
   Tensor gather(int64_t along, const Tensor& indices) const;
   /// By `ReduceSum` or the like. No axes mean all.
   Tensor reduce(std::string_view op, Axes axes, bool keepDims) const;
+  /// Applies a `reduction` along one axis, also to a tensor of open rank that turns out to be 0-d.
+  Tensor reduceWith(const std::function<Tensor(const Tensor&)>& reduction, bool keepDims) const;
 
  private:
   Emitter* emitter_ = nullptr;

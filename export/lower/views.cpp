@@ -38,13 +38,14 @@ Results squeeze(Op op) {
   }
   if (!op.takes("dim")) return x.apply("Squeeze");
   // The rank depends on the sizes, so the shape is what is left of the old one.
-  const std::vector<bool> named = axisMask(op.axes("dim"), x.rank());
   const Tensor shape = x.shape();
-  const Tensor dropped = equal(shape, op.emit.integers([&] {
-    Axes ones;
-    for (const bool isNamed : named) ones.push_back(isNamed ? 1 : -1);
-    return ones;
-  }()));
+  const Tensor rank = shape.apply("Size");
+  const Tensor axes = op.emit.op("Range", {rank.like(0), rank, rank.like(1)});
+  Tensor named = op.emit.constant(0, DType::Bool);
+  for (const int64_t axis : op.axes("dim")) {
+    named = binary("Or", named, equal(axis < 0 ? axes - rank : axes, static_cast<double>(axis)));
+  }
+  const Tensor dropped = binary("And", named, equal(shape, 1));
   return x.reshape(op.emit.op("Compress", {shape, ~dropped}, {{"axis", 0}}));
 }
 

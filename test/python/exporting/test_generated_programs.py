@@ -118,6 +118,9 @@ def test_a_crash_costs_one_program(monkeypatch):
         "x.sum().nonzero()",
         "t = x.sum().double() + 1e-10; t > x.sum(), t == x.sum()",
         "x.squeeze(0).squeeze(0).max(0)[0], x.squeeze(1).split(2, -1)",
+        "t = x[:, :1]; for i in range(x.size(1)):\n  t = t.squeeze(0); t.max(0), t.sum(-1, True)",
+        "t = x; if x.size(1) < 3:\n  t = x.squeeze(0); t.split(2, -1)",
+        "t = x * 1; for i in range(x.size(1)):\n  t = t.chunk(2, 1)[0]; t",
         # Dtypes.
         "-((x > 0) * 1), (y / 1).sqrt().isnan(), y * 1.0",
         "y.relu(), y.int().relu().clamp(-1, 2), y.int().tril(), (x > 0).sort(-1)[0]",
