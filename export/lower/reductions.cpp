@@ -90,7 +90,10 @@ Lowering quantifier(bool isAll) {
 Tensor positionOfExtreme(Op op, std::string_view type) {
   const Tensor x = op.input(0);
   if (op.given("dim") && x.fact().shape != Dims()) {
-    const Settings settings{{"axis", x.axis(op.constant("dim"))}, {"keepdims", op.flag("keepdim")}};
+    const int64_t axis = x.axis(op.constant("dim"));
+    // ONNX Runtime ignores a negative axis of an empty tensor.
+    if (axis < 0) throw Undecidable("its axis is not known");
+    const Settings settings{{"axis", axis}, {"keepdims", op.flag("keepdim")}};
     return x.reduceWith([&](const Tensor& each) { return op.emit.op(type, {each}, settings); },
                         op.flag("keepdim"));
   }

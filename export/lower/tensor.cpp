@@ -105,8 +105,12 @@ Tensor Tensor::reduce(std::string_view op, Axes axes, bool keepDims) const {
   if (fact().shape && rank() == 0) axes.clear();
   for (int64_t& each : axes) each = axis(each);
   const auto apply = [&](const Tensor& x) {
-    return emitter_->op(op, {x, axes.empty() ? Tensor() : emitter_->integers(axes)},
-                        {{"keepdims", keepDims}});
+    Tensor along = axes.empty() ? Tensor() : emitter_->integers(axes);
+    if (std::ranges::any_of(axes, [](int64_t each) { return each < 0; })) {
+      // ONNX Runtime ignores a negative axis of an empty tensor.
+      along = binary("Mod", along, x.shape().apply("Shape"));
+    }
+    return emitter_->op(op, {x, along}, {{"keepdims", keepDims}});
   };
   return axes.size() == 1 ? reduceWith(apply, keepDims) : apply(*this);
 }
