@@ -73,18 +73,22 @@ std::optional<Line> lineOf(const jit::SourceRange& stated) {
 
 }  // namespace
 
+std::string modulePathOf(const jit::Node* node) {
+  std::string path = pathOf(const_cast<jit::Node*>(node)->scope());
+  const auto stack = node->callstack();
+  if (!path.empty() || !stack) return path;
+  // A frozen graph was inlined by torch, which leaves the submodules in the call stack.
+  for (const auto& [function, range, module] : stack.value()->vec()) {
+    if (module && module->instance_name() != "SELF") appendPart(path, module->instance_name());
+  }
+  return path;
+}
+
 Site siteOf(const jit::Node* node) {
-  Site site{node->kind().toQualString(), {}, 0, pathOf(const_cast<jit::Node*>(node)->scope())};
+  Site site{node->kind().toQualString(), {}, 0, modulePathOf(node)};
   std::vector<jit::SourceRange> ranges;
   if (const auto stack = node->callstack()) {
-    // A frozen graph was inlined by torch, which leaves the submodules in the call stack.
-    const bool hasPath = !site.module.empty();
-    for (const auto& [function, range, module] : stack.value()->vec()) {
-      ranges.push_back(range);
-      if (!hasPath && module && module->instance_name() != "SELF") {
-        appendPart(site.module, module->instance_name());
-      }
-    }
+    for (const auto& [function, range, module] : stack.value()->vec()) ranges.push_back(range);
   }
   ranges.push_back(node->sourceRange());
   for (auto range = ranges.rbegin(); range != ranges.rend(); ++range) {

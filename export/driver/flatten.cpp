@@ -202,21 +202,12 @@ class Flattener {
     GraphNode copy(model_.memory.get());
     copy.domain = key.substr(0, key.find("::"));
     copy.op = key.substr(key.find("::") + 2);
-    copy.origin = &model_.origins.emplace_back(node->kind() == prim::Constant ? "" : moduleOf(node),
-                                               [node] { return siteOf(node); });
+    copy.origin = &model_.origins.emplace_back(
+        node->kind() == prim::Constant ? "" : modulePathOf(node), [node] { return siteOf(node); });
     if (options_.bridge && std::ranges::count(options_.bridged, node->kind().toQualString()) > 0) {
       result_.graph.ownLowerings[copy.origin] = bridge_.loweringOf(node);
     }
     return copy;
-  }
-
-  /// Finding the source line is slow, so it is done only where the scope does not say.
-  const std::string& moduleOf(jit::Node* node) {
-    const auto [entry, isNew] = modules_.try_emplace(
-        {node->scope().get(),
-         node->scope()->isRoot() && node->callstack() ? node->callstack()->get() : nullptr});
-    if (isNew) entry->second = siteOf(node).module;
-    return entry->second;
   }
 
   /// False for a constant that is no tensor, or whose fact holds all of it.
@@ -277,7 +268,6 @@ class Flattener {
   /// For a list that is changed, its latest version.
   std::unordered_map<const jit::Value*, ValueId> values_;
   std::unordered_map<const void*, ValueId> weights_;
-  std::map<std::pair<const void*, const void*>, std::string> modules_;
 };
 
 }  // namespace

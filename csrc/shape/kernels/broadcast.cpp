@@ -44,7 +44,10 @@ Expr broadcast(Expr a, Expr b) {
   if (a == b || b == 1) return a;
   if (a == 1) return b;
   const Cond equal = eq(a, b);
-  if (!equal.isTrue()) demandCompatible(anyOf({equal, eq(a, 1), eq(b, 1)}), a, b);
+  // Every layer repeats the same demand, and pruning it is slow.
+  if (!equal.isTrue() && !(equal || eq(a, 1) || eq(b, 1)).simplified().isTrue()) {
+    demandCompatible(anyOf({equal, eq(a, 1), eq(b, 1)}), a, b);
+  }
   if (eq(a, b).isTrue()) return unify(a, b, "sizes");
   if (ne(a, 1).isTrue()) return a.simplified();
   if (ne(b, 1).isTrue()) return b.simplified();
