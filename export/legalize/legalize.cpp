@@ -24,6 +24,7 @@ bool lacksKernel(std::string_view op, DType dtype) {
       {"Einsum", {UInt8, Int8, Int16}},
       {"NonZero", {Int8, Int16}},
       {"Pow", {UInt8, Int8, Int16}},
+      {"Relu", {Int16, Int64}},
       {"Resize", {Bool, Int16}},
       {"ScatterElements", {Bool}},
       {"Trilu", {UInt8, Int8, Int16, Int32}},
