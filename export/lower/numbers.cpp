@@ -13,6 +13,18 @@ constexpr std::string_view kConversions =
 
 Results conversion(Op op) { return op.promoted(0).reshape(Dims()); }
 
+/// Sizes are kept as vectors of one element, since that is how ONNX's operators take them.
+Lowering arithmetic(std::string_view type) {
+  return [=](Op op) {
+    const auto isSize = [&](int position) {
+      return op[position].is(Fact::Kind::Int) && op.emit.knows(op.integer(position));
+    };
+    return isSize(0) && isSize(1)
+               ? binary(type, op.emit.size(op.integer(0)), op.emit.size(op.integer(1)))
+               : binary(type, op.promoted(0), op.promoted(1));
+  };
+}
+
 Lowering rounding(std::string_view type) {
   return [=](Op op) { return op[0].is(Fact::Kind::Int) ? op.input(0) : op.input(0).apply(type); };
 }
@@ -54,9 +66,9 @@ const Lowerings kNumbers{
     aten::Operands::Script,
     {
         {kConversions, conversion},
-        {"add", binary("Add")},
-        {"sub", binary("Sub")},
-        {"mul", binary("Mul")},
+        {"add", arithmetic("Add")},
+        {"sub", arithmetic("Sub")},
+        {"mul", arithmetic("Mul")},
         {"div", binary("Div")},
         {"pow", binary("Pow")},
         {"floordiv", floorQuotient},
