@@ -67,7 +67,7 @@ def smallest_scripted(
             module, saved = build().eval(), io.BytesIO()
             size = getattr(module, "pretrained_cfg", {}).get("input_size", [224])[-1]
             # Every tensor of a run is kept, which at SAM's size takes over 20 GB.
-            size = 256 if size >= 1024 else size
+            size = 256 if size > 768 else size
             torch.jit.save(torch.jit.script(module), saved)
             model = torch.jit.load(io.BytesIO(saved.getvalue()))
         except Exception:  # Scripting fails with errors of many types.
