@@ -206,7 +206,7 @@ class Lowerer {
       items.push_back(list.members->emplace_back(at(input)).fact);
     }
     // An empty list has only its fact to say what it is a list of.
-    list.fact = items.empty() ? factOf(node.outputs[0]) : Fact::list(std::move(items));
+    list.fact = items.empty() ? factOf(node.outputs[0]) : Fact::list(items);
   }
 
   Results apply(const GraphNode& node) {
@@ -262,7 +262,7 @@ class Lowerer {
                                         : member.fact);
         items.push_back(member.fact);
       }
-      value.fact = items.empty() ? fact : Fact::list(std::move(items));
+      value.fact = items.empty() ? fact : Fact::list(items);
       return;
     }
     if (!value.tensor && !isKnown(emit_, fact)) value.tensor = value.materialize(emit_);

@@ -83,7 +83,7 @@ Values split(const Rewrite& rewrite) {
 Values chunk(const Rewrite& rewrite) {
   const Fact& operand = rewrite.call[0];
   const bool hasRank = operand.isTensor() && operand.tensor().shape;
-  const Values pieces = hasRank ? split(rewrite) : Values();
+  Values pieces = hasRank ? split(rewrite) : Values();
   if (!pieces.empty()) return pieces;
   const auto axis = rewrite.call.integer("dim").constant();
   const bool hasElements = hasRank && axis && gt(operand.tensor().dim(*axis), 0).isTrue();
