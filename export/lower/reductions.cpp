@@ -167,8 +167,7 @@ const Lowerings kReductions{
         {"sort", sort, mayLackRows},
         {"argsort", [](Op op) { return sort(op)[1]; }, mayLackRows},
         {"sort.stable argsort.stable msort kthvalue median cumprod logcumsumexp cummax cummin "
-         "nansum "
-         "nanmean dist",
+         "nansum nanmean dist",
          {},
          always},
     }};

@@ -93,6 +93,13 @@ def unique_consecutive(x: Tensor, with_inverse: bool, with_counts: bool, dim: Op
     none = torch.zeros([0], dtype=4)
     return flat.index_select(0, starts), inverse if with_inverse else none, ends - starts if with_counts else none
 
+# On the CPU torch sorts them, whatever is asked.
+def sorted_unique(x: Tensor, sorts: bool, with_inverse: bool, with_counts: bool):
+    return torch._unique2(x, True, with_inverse, with_counts)
+
+def sorted_unique_dim(x: Tensor, dim: int, sorts: bool, with_inverse: bool, with_counts: bool):
+    return torch.unique_dim(x, dim, True, with_inverse, with_counts)
+
 def take_along_dim(x: Tensor, places: Tensor, dim: Optional[int]):
     if dim is None:
         return x.reshape([x.numel()]).gather(0, places.reshape([places.numel()]))
@@ -113,6 +120,8 @@ Values substituteOrdering(const Rewrite& rewrite) {
        {"median.dim", "median_dim", hasAxes},
        {"median", nullptr, [](const Call& call) { return gt(product(call.dims(0)), 0).isTrue(); }},
        {"searchsorted.Tensor isin.Tensor_Tensor take_along_dim"},
+       {"_unique2", "sorted_unique", [](const Call& call) { return !call.flag("sorted"); }},
+       {"unique_dim", "sorted_unique_dim", [](const Call& call) { return !call.flag("sorted"); }},
        {"unique_consecutive", nullptr, [](const Call& call) { return !call.given("dim"); }}});
   return table(rewrite);
 }

@@ -38,6 +38,18 @@ def linspace(start: number, end: number, count: int, dtype: Optional[int], layou
     values = torch.where(is_early, first, last) + steps * coarse
     return (values if result == 6 else values + steps * (step - coarse)).to(result)
 
+def between_tensors(start: Tensor, end: Tensor, count: int, dtype: Optional[int], layout: Optional[int],
+                    device: Optional[Device], pinned: Optional[bool]):
+    return linspace(start.item(), end.item(), count, dtype, layout, device, pinned)
+
+def from_tensor(start: Tensor, end: number, count: int, dtype: Optional[int], layout: Optional[int],
+                device: Optional[Device], pinned: Optional[bool]):
+    return linspace(start.item(), end, count, dtype, layout, device, pinned)
+
+def to_tensor(start: number, end: Tensor, count: int, dtype: Optional[int], layout: Optional[int],
+              device: Optional[Device], pinned: Optional[bool]):
+    return linspace(start, end.item(), count, dtype, layout, device, pinned)
+
 def logspace(start: number, end: number, count: int, base: float, dtype: Optional[int], layout: Optional[int],
              device: Optional[Device], pinned: Optional[bool]):
     return torch.pow(base, linspace(start, end, count, 7, layout, device, pinned)).to(6 if dtype is None else dtype)
@@ -77,7 +89,10 @@ bool mayBeOneLong(const Call& call) { return !gt(call.integer(0), 1).isTrue(); }
 }  // namespace
 
 Values substituteRange(const Rewrite& rewrite) {
-  static Substitutes anyType(kSource, {{"linspace"}});
+  static Substitutes anyType(kSource, {{"linspace"},
+                                       {"linspace.Tensor_Tensor", "between_tensors"},
+                                       {"linspace.Tensor_Scalar", "from_tensor"},
+                                       {"linspace.Scalar_Tensor", "to_tensor"}});
   static Substitutes floating(kSource, {{"arange", "up_to", hasFraction},
                                         {"arange.start", "from_to", hasFraction},
                                         {"arange.start_step", "from_by", hasFraction},

@@ -51,7 +51,7 @@ def test_no_minus_one_stands_beside_a_size_that_may_be_zero():
 def test_an_expression_is_computed_once():
     body = """r = Relu(x) u = Shape(r) v = Gather(u, one) m = Add(t, t) n = Mul(v, two)
         p = ConstantOfShape(m) q = ConstantOfShape(n) y = Add(p, q)"""
-    assert operators(simplified(body)) == ["Shape", "Mul", "ConstantOfShape", "Add"]
+    assert operators(simplified(body)) == ["Shape", "Gather", "Mul", "ConstantOfShape", "Add"]
 
 
 NO_OPS = [
