@@ -4,7 +4,7 @@
 
 #include "export/annotate/annotate.h"
 #include "export/driver/export.h"
-#include "passes/generalize.h"
+#include "passes/generalize/generalize.h"
 #include "passes/specialize/specialize.h"
 
 namespace shapeprop {

@@ -48,7 +48,7 @@ struct Hooks {
 };
 
 Analysis analyzeOnce(const Program& program, const Request& request, const Hooks& hooks,
-                     const Volatility& volatility, OperatorTable& operators) {
+                     const Volatility& volatility, OperatorCache& operators) {
   Analysis analysis{program, nullptr, {}, {}, {}, ModelState(volatility)};
   Facts inputs;
   if (program.firstArgument() > 0) {
@@ -85,7 +85,7 @@ void forEachValue(jit::Graph& graph, const Visit& visit) {
 }
 
 Analysis analyzeWith(const Program& program, const Request& request, const Hooks& hooks) {
-  OperatorTable operators;
+  OperatorCache operators;
   for (Volatility volatility{request.replaceable, {}, {}};;) {
     const SymbolMap::Guard guard;
     Analysis analysis = analyzeOnce(program, request, hooks, volatility, operators);

@@ -3,7 +3,7 @@
 #include "passes/findings.h"
 #include "passes/program.h"
 #include "passes/report.h"
-#include "passes/state.h"
+#include "passes/model_state.h"
 
 namespace shapeprop {
 

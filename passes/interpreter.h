@@ -2,14 +2,14 @@
 
 #include "passes/findings.h"
 #include "passes/operators.h"
-#include "passes/state.h"
+#include "passes/model_state.h"
 
 namespace shapeprop {
 
 /// Walks a graph with facts in place of values, in the current `SymbolMap`.
 class Interpreter {
  public:
-  Interpreter(OperatorTable& operators, ModelState& state, Findings& findings, bool forExport)
+  Interpreter(OperatorCache& operators, ModelState& state, Findings& findings, bool forExport)
       : operators_(operators), state_(state), findings_(findings), forExport_(forExport) {}
 
   /// Throws `Contradiction` if the graph fails for every input.
@@ -39,7 +39,7 @@ class Interpreter {
   void define(const jit::Value* value, const Fact& fact);
 
   SymbolMap& map_ = SymbolMap::instance();
-  OperatorTable& operators_;
+  OperatorCache& operators_;
   ModelState& state_;
   Findings& findings_;
   bool forExport_;

@@ -42,7 +42,7 @@ Values flowingInto(jit::Value* value) {
 
 /// The values that `value` may be or view: none if it is new, and no answer if it may be an object
 /// that others can see.
-std::optional<Values> originsOf(jit::Value* value, OperatorTable& operators) {
+std::optional<Values> originsOf(jit::Value* value, OperatorCache& operators) {
   jit::Node* node = value->node();
   const c10::Symbol kind = node->kind();
   if (Values sources = flowingInto(value); !sources.empty()) return sources;
@@ -70,7 +70,7 @@ std::optional<Values> originsOf(jit::Value* value, OperatorTable& operators) {
 }
 
 /// Whether an argument may be stored where `originsOf` would not find it again.
-bool captures(jit::Node* node, size_t position, OperatorTable& operators) {
+bool captures(jit::Node* node, size_t position, OperatorCache& operators) {
   const c10::Symbol kind = node->kind();
   if (kind == prim::GetAttr || kind == prim::SetAttr) return position > 0;
   if (kind == prim::ListUnpack || kind == prim::unchecked_cast) return false;
@@ -92,7 +92,7 @@ bool captures(jit::Node* node, size_t position, OperatorTable& operators) {
 /// A node is live if a live node needs its result, or if it writes what one may read later.
 class Liveness {
  public:
-  Liveness(jit::Graph& graph, OperatorTable& operators) : operators_(operators) {
+  Liveness(jit::Graph& graph, OperatorCache& operators) : operators_(operators) {
     std::vector<jit::Node*> effects;
     forEachNode(graph.block(), [&](jit::Node* node) {
       if (hasEffect(node)) effects.push_back(node);
@@ -220,7 +220,7 @@ class Liveness {
     keepWrites(value, time);
   }
 
-  OperatorTable& operators_;
+  OperatorCache& operators_;
   ska::flat_hash_set<const jit::Node*> nodes_;
   /// By value: the time of the last live node that may read it, or 0.
   std::vector<Time> readUntil_;
@@ -262,7 +262,7 @@ void sweep(jit::Block* block, const Liveness& liveness) {
 
 }  // namespace
 
-std::unordered_set<const jit::Node*> deadNodes(jit::Graph& graph, OperatorTable& operators) {
+std::unordered_set<const jit::Node*> deadNodes(jit::Graph& graph, OperatorCache& operators) {
   const Liveness liveness(graph, operators);
   std::unordered_set<const jit::Node*> dead;
   forEachNode(graph.block(), [&](jit::Node* node) {
@@ -271,7 +271,7 @@ std::unordered_set<const jit::Node*> deadNodes(jit::Graph& graph, OperatorTable&
   return dead;
 }
 
-void removeDeadCode(jit::Graph& graph, OperatorTable& operators) {
+void removeDeadCode(jit::Graph& graph, OperatorCache& operators) {
   sweep(graph.block(), Liveness(graph, operators));
 }
 

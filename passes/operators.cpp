@@ -208,7 +208,7 @@ std::string functionalName(const std::string& name) {
   return name.substr(0, name.size() - 1);
 }
 
-const Operator& OperatorTable::find(const jit::Node* node) {
+const Operator& OperatorCache::find(const jit::Node* node) {
   const auto kind = static_cast<c10::unique_t>(node->kind());
   key_.assign(reinterpret_cast<const char*>(&kind), sizeof kind);
   const bool keyed = std::ranges::all_of(

@@ -33,7 +33,7 @@ std::string functionalName(const std::string& name);
 
 /// Finds each node's operator. Matching a schema is slow, so that is done once for each list of
 /// argument types.
-class OperatorTable {
+class OperatorCache {
  public:
   const Operator& find(const jit::Node* node);
 

@@ -5,7 +5,7 @@
 #include "export/lower/table.h"
 #include "export/proto/model_file.h"
 #include "passes/findings.h"
-#include "passes/specialize/export_options.h"
+#include "export/driver/options.h"
 
 namespace shapeprop {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "passes/analysis.h"
-#include "passes/specialize/export_options.h"
+#include "export/driver/options.h"
 
 /// Export to ONNX, with no Python. Everything here throws `UsageError` for a bad request, and
 /// `ModelError`, with source lines, for a model that cannot be exported.

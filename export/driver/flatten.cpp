@@ -8,7 +8,7 @@
 #include "export/driver/weights.h"
 #include "passes/source.h"
 #include "passes/specialize/nodes.h"
-#include "passes/specialize/port_names.h"
+#include "export/driver/port_names.h"
 #include "passes/types.h"
 
 namespace shapeprop {
@@ -260,7 +260,7 @@ class Flattener {
   ExportGraph& source_;
   const ExportOptions& options_;
   Bridge& bridge_;
-  OperatorTable operators_;
+  OperatorCache operators_;
   Findings findings_;
   std::optional<Findings> withDefaults_;
   Flattened result_;

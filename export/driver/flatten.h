@@ -2,7 +2,7 @@
 
 #include "export/driver/bridge.h"
 #include "export/lower/flat_graph.h"
-#include "passes/specialize/export_graph.h"
+#include "export/driver/export_graph.h"
 
 namespace shapeprop {
 

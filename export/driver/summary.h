@@ -2,7 +2,7 @@
 
 #include "export/annotate/annotate.h"
 #include "export/driver/export.h"
-#include "passes/specialize/export_graph.h"
+#include "export/driver/export_graph.h"
 
 /// What an export says of itself: to its caller, and in the file's metadata.
 namespace shapeprop {

@@ -1,9 +1,9 @@
 #include "passes/specialize/branches.h"
 
-#include "passes/specialize/decompose.h"
+#include "passes/decompose/decompose.h"
 #include "passes/specialize/members.h"
 #include "passes/specialize/nodes.h"
-#include "passes/specialize/templates.h"
+#include "passes/specialize/scripts.h"
 
 namespace shapeprop {
 namespace {
@@ -130,7 +130,7 @@ jit::Value* openFlag(jit::Node* node, const Operator& op, const Findings& findin
 
 }  // namespace
 
-bool branchOnFlags(const Analysis& analysis, OperatorTable& operators) {
+bool branchOnFlags(const Analysis& analysis, OperatorCache& operators) {
   jit::Graph& graph = *analysis.program.graph;
   bool changed = false;
   for (jit::Node* node : allNodes(graph.block())) {
@@ -145,7 +145,7 @@ bool branchOnFlags(const Analysis& analysis, OperatorTable& operators) {
   return changed;
 }
 
-bool branchOnSqueezes(const Analysis& analysis, OperatorTable& operators) {
+bool branchOnSqueezes(const Analysis& analysis, OperatorCache& operators) {
   return rewriteNodes(analysis, operators, [](const Rewrite& rewrite) {
     jit::Node* node = rewrite.node;
     if (node->kind() != c10::aten::squeeze || !lacksRank(rewrite.result())) return Values();
@@ -155,7 +155,7 @@ bool branchOnSqueezes(const Analysis& analysis, OperatorTable& operators) {
     if (std::ranges::none_of(readers, needsRank)) return Values();
     const Axes axes = rewrite.call.takes("dim") ? rewrite.call.axes("dim") : allAxes(rank);
     jit::Graph& graph = rewrite.graph();
-    return insertTemplate(graph, "squeeze", {node->input(0), graph.insertConstant(axes)});
+    return insertScript(graph, "squeeze", {node->input(0), graph.insertConstant(axes)});
   });
 }
 

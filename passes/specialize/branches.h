@@ -13,11 +13,11 @@ bool yieldChangedContainers(jit::Graph& graph);
 
 /// Gives each operator whose flag is only known at run time a branch, with a constant flag on each
 /// side, since ONNX makes attributes of flags.
-bool branchOnFlags(const Analysis& analysis, OperatorTable& operators);
+bool branchOnFlags(const Analysis& analysis, OperatorCache& operators);
 
 /// Spells out the tests of a `squeeze` of dims that may be 1, where a later operator needs the
 /// rank.
-bool branchOnSqueezes(const Analysis& analysis, OperatorTable& operators);
+bool branchOnSqueezes(const Analysis& analysis, OperatorCache& operators);
 
 /// Where the sides of a branch yield tensors of different ranks or dtypes, or a tensor and None,
 /// copies the code after it into both, up to where they agree again.

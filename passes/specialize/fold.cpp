@@ -87,7 +87,7 @@ class Folder {
   /// have joined, and its value on one side, or null.
   using Members = std::vector<std::pair<Fact, jit::Value*>>;
 
-  Folder(const Analysis& analysis, Builder& builder, OperatorTable& operators, bool forExport)
+  Folder(const Analysis& analysis, Builder& builder, OperatorCache& operators, bool forExport)
       : findings_(analysis.findings),
         graph_(*analysis.program.graph),
         builder_(builder),
@@ -375,7 +375,7 @@ class Folder {
   const Findings& findings_;
   jit::Graph& graph_;
   Builder& builder_;
-  OperatorTable& operators_;
+  OperatorCache& operators_;
   bool forExport_;
   std::unordered_map<jit::Value*, Fact> replaced_;
   /// About how many nodes the graph has, once a loop has been unrolled.
@@ -384,7 +384,7 @@ class Folder {
 
 }  // namespace
 
-Folded fold(const Analysis& analysis, Builder& builder, OperatorTable& operators, bool forExport) {
+Folded fold(const Analysis& analysis, Builder& builder, OperatorCache& operators, bool forExport) {
   const SymbolMap::Guard guard(analysis.map);
   Folder folder(analysis, builder, operators, forExport);
   folder.foldBlock(analysis.program.graph->block());

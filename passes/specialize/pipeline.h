@@ -27,7 +27,7 @@ class Pipeline {
   /// Applies the rewrites of branches.h. Throws `ModelError` if they would grow the graph too much.
   void sharpenBranches();
 
-  OperatorTable operators;
+  OperatorCache operators;
   /// The conditionals of which a side that computes tensors was removed.
   std::vector<Site> removedBranches;
 

@@ -1,4 +1,4 @@
-#include "passes/specialize/decompose.h"
+#include "passes/decompose/decompose.h"
 #include "passes/specialize/nodes.h"
 
 namespace shapeprop {
@@ -6,7 +6,7 @@ namespace {
 
 class Walker {
  public:
-  Walker(const Analysis& analysis, OperatorTable& operators, const Rewriter& rewriter)
+  Walker(const Analysis& analysis, OperatorCache& operators, const Rewriter& rewriter)
       : findings_(analysis.findings),
         builder_(analysis, true),
         operators_(operators),
@@ -53,7 +53,7 @@ class Walker {
 
   const Findings& findings_;
   Builder builder_;
-  OperatorTable& operators_;
+  OperatorCache& operators_;
   const Rewriter& rewriter_;
   std::unordered_map<jit::Value*, jit::Value*> replacements_;
 };
@@ -67,7 +67,7 @@ Values Rewrite::repeatWith(const Values& arguments) const {
   return graph().insertNode(twin)->outputs().vec();
 }
 
-bool rewriteNodes(const Analysis& analysis, OperatorTable& operators, const Rewriter& rewriter) {
+bool rewriteNodes(const Analysis& analysis, OperatorCache& operators, const Rewriter& rewriter) {
   const SymbolMap::Guard guard(analysis.map);
   Walker walker(analysis, operators, rewriter);
   walker.walk(analysis.program.graph->block());

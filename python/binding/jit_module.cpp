@@ -6,7 +6,7 @@
 #include "csrc/shape/example.h"
 #include "csrc/shape/requirements.h"
 #include "passes/analysis.h"
-#include "passes/generalize.h"
+#include "passes/generalize/generalize.h"
 #include "passes/source.h"
 #include "passes/specialize/specialize.h"
 #include "python/binding/errors.h"

@@ -11,7 +11,7 @@
 
 #include "export/lower/table.h"
 #include "export/proto/model_file.h"
-#include "passes/specialize/export_graph.h"
+#include "export/driver/export_graph.h"
 #include "test/passes/harness/jit_support.h"
 #include "test/support/errors.h"
 

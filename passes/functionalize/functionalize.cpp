@@ -1,0 +1,276 @@
+#include "passes/functionalize/functionalize.h"
+
+#include <ranges>
+
+#include "passes/source.h"
+#include "passes/decompose/decompose.h"
+#include "passes/functionalize/layouts.h"
+#include "passes/specialize/nodes.h"
+#include "passes/functionalize/alias_analysis.h"
+
+namespace shapeprop {
+namespace {
+
+using Form = Operator::Form;
+
+/// The graph's writes. A use of a write's result becomes a use of its target.
+std::vector<jit::Node*> findWrites(jit::Graph& graph, OperatorCache& operators) {
+  std::vector<jit::Node*> writes;
+  forEachNode(graph.block(), [&](jit::Node* node) {
+    const Operator& op = operators.find(node);
+    // A custom operator that writes has a lowering of its own, or none at all.
+    if (op.operands != aten::Operands::Tensors || op.writes.empty() || !node->kind().is_aten())
+      return;
+    writes.push_back(node);
+    for (size_t i = 0; i < std::min(node->outputs().size(), op.writes.size()); ++i) {
+      node->output(i)->replaceAllUsesWith(node->input(op.writes[i]));
+    }
+  });
+  return writes;
+}
+
+[[noreturn]] void refuseOtherName(jit::Node* write, jit::Node* reader) {
+  refuseExport(write, "it writes in place to a tensor that " + siteOf(reader).str() +
+                          " may then read under another name; .clone() it before writing");
+}
+
+/// The out-of-place twin of a write, inserted with the same operands.
+jit::Node* insertTwin(jit::Node* node, const Operator& op) {
+  jit::Graph& graph = *node->owningGraph();
+  const std::string& name = op.schema->name();
+  const auto kind = c10::Symbol::fromQualString(op.form == Form::Out ? name : functionalName(name));
+  jit::Node* twin = graph.insertNode(
+      graph.create(kind, node->inputs().slice(0, op.signature.arguments.size()), op.writes.size()));
+  if (op.form == Form::Functional || twin->maybeOperator() == nullptr) {
+    refuseExport(node,
+                 "it writes in place, and has no out-of-place form; assign a new tensor instead");
+  }
+  return twin;
+}
+
+class Functionalizer {
+ public:
+  Functionalizer(const Analysis& analysis, OperatorCache& operators, std::vector<jit::Node*> writes)
+      : graph_(*analysis.program.graph),
+        operators_(operators),
+        aliases_(analysis, operators),
+        writes_(writes.begin(), writes.end()) {
+    std::vector<std::pair<jit::Node*, AliasAnalysis::Crossing>> crossings;
+    for (jit::Node* write : writes) {
+      for (const size_t position : operators_.find(write).writes) {
+        jit::Value* target = write->input(position);
+        const bool fills = write->kind() == c10::aten::fill_ || write->kind() == c10::aten::zero_;
+        addTarget(write, target, fills);
+        const AliasAnalysis::Reach reach = aliases_.reachOf(aliases_.rootOf(target), write);
+        if (reach.hazard != nullptr) refuseOtherName(write, reach.hazard);
+        for (const AliasAnalysis::Crossing& crossing : reach.crossings) {
+          crossings.emplace_back(write, crossing);
+          whenView_[crossing.node] = nullptr;
+        }
+      }
+    }
+    if (crossings.empty()) return;
+    rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
+      if (whenView_.contains(rewrite.node)) {
+        whenView_[rewrite.node] =
+            rewrite.builder.build(givesView(rewrite.node, rewrite.findings), c10::BoolType::get());
+      }
+      return Values();
+    });
+    for (const auto& [write, crossing] : std::views::reverse(crossings)) passOn(write, crossing);
+  }
+
+  void walk(jit::Block* block) {
+    for (jit::Node* node : std::vector(block->nodes().begin(), block->nodes().end())) {
+      // A view is made again wherever it is read.
+      if (aliases_.makesViews(node) && written_.contains(aliases_.rootOf(node->output(0)))) {
+        refreshInputs(node, 1);
+        continue;
+      }
+      if (writes_.contains(node)) {
+        replaceWrite(node);
+        continue;
+      }
+      refreshInputs(node);
+      if (node->kind() == prim::If) walkIf(node);
+      if (node->kind() == prim::Loop) walkLoop(node);
+    }
+    refreshInputs(block->return_node());
+  }
+
+  Functionalized result{true, {}};
+
+ private:
+  /// `agrees`: places of the target that are one in memory get one value.
+  void addTarget(jit::Node* write, jit::Value* target, bool agrees) {
+    jit::Value* parent = aliases_.parentOf(target);
+    if (aliases_.mayOverlap(agrees && parent != nullptr ? parent : target)) {
+      refuseExport(write,
+                   "it writes in place through a view whose elements may share memory, as after "
+                   "expand or unfold; .clone() that view before writing");
+    }
+    jit::Value* root = aliases_.rootOf(target);
+    written_.insert(root);
+    if (root->node()->kind() == prim::Constant) {
+      result.writtenState.emplace_back(root->node()->t(c10::attr::value), siteOf(write));
+    }
+  }
+
+  /// Follows `write` with a copy to the other side of a `reshape` or the like, for the sizes at
+  /// which that gives a view.
+  void passOn(jit::Node* write, const AliasAnalysis::Crossing& crossing) {
+    jit::Value* isView = whenView_.at(crossing.node);
+    if (isView == nullptr) {
+      refuseExport(write, "it writes in place, and the layout does not tell whether " +
+                              siteOf(crossing.node).str() +
+                              " gives a view or a copy; .clone() its result");
+    }
+    addTarget(write, crossing.to, viewsOnlyDense(crossing.node->kind()));
+    jit::Node* branch = graph_.create(prim::If, {isView}, 0)->insertAfter(write);
+    const jit::WithInsertPoint inside(branch->addBlock());
+    branch->addBlock();
+    jit::Value* values = graph_.insert(
+        c10::aten::reshape, {crossing.from, graph_.insert(c10::aten::size, {crossing.to})});
+    writes_.insert(graph_.insert(c10::aten::copy_, {crossing.to, values})->node());
+    forEachNode(branch->blocks()[0], [&](jit::Node* node) { node->copyMetadata(write); });
+    branch->copyMetadata(write);
+  }
+
+  /// `value` as it is after the writes so far.
+  jit::Value* latest(jit::Value* value) {
+    if (jit::Value* parent = aliases_.parentOf(value)) return AliasAnalysis::replay(value, latest(parent));
+    const auto found = current_.find(value);
+    return found == current_.end() ? value : found->second;
+  }
+
+  void refreshInputs(jit::Node* node, size_t first = 0) {
+    const InsertBefore here(node);
+    for (size_t i = first; i < node->inputs().size(); ++i) {
+      if (written_.contains(aliases_.rootOf(node->input(i))))
+        node->replaceInput(i, latest(node->input(i)));
+    }
+  }
+
+  void replaceWrite(jit::Node* node) {
+    const Operator& op = operators_.find(node);
+    std::vector<jit::Value*> targets;
+    for (const size_t position : op.writes) targets.push_back(node->input(position));
+    refreshInputs(node);
+    {
+      const InsertBefore here(node);
+      jit::Node* twin = insertTwin(node, op);
+      for (size_t i = 0; i < targets.size(); ++i) {
+        // Dropped again wherever the two types are proved equal.
+        jit::Value* values =
+            graph_.insert(c10::aten::type_as, {twin->output(i), node->input(op.writes[i])});
+        jit::Value* view = targets[i];
+        for (jit::Value* parent = nullptr; (parent = aliases_.parentOf(view)) != nullptr;
+             view = parent) {
+          values = AliasAnalysis::writeBack(view, latest(parent), values);
+        }
+        current_[view] = values;
+      }
+    }
+    node->destroy();
+  }
+
+  /// The tensors made outside `node` and written inside it, in the order of the writes.
+  std::vector<jit::Value*> writtenInside(jit::Node* node) {
+    std::vector<jit::Value*> roots;
+    for (jit::Block* block : node->blocks()) {
+      forEachNode(block, [&](jit::Node* inner) {
+        if (!writes_.contains(inner)) return;
+        for (const size_t position : operators_.find(inner).writes) {
+          jit::Value* root = aliases_.rootOf(inner->input(position));
+          const bool outside =
+              root->node()->findCommonAncestorBlockWith(node) == root->node()->owningBlock();
+          if (outside && std::ranges::find(roots, root) == roots.end()) roots.push_back(root);
+        }
+      });
+    }
+    return roots;
+  }
+
+  void walkIf(jit::Node* node) {
+    const std::vector<jit::Value*> roots = writtenInside(node);
+    std::vector<jit::Value*> before;
+    for (jit::Value* root : roots) before.push_back(latest(root));
+    for (jit::Block* block : node->blocks()) {
+      for (size_t i = 0; i < roots.size(); ++i) current_[roots[i]] = before[i];
+      walk(block);
+      for (jit::Value* root : roots) block->registerOutput(latest(root));
+    }
+    for (jit::Value* root : roots) current_[root] = node->addOutput();
+  }
+
+  void walkLoop(jit::Node* node) {
+    const std::vector<jit::Value*> roots = writtenInside(node);
+    jit::Block* body = node->blocks()[0];
+    for (jit::Value* root : roots) {
+      node->addInput(latest(root));
+      current_[root] = body->addInput();
+    }
+    walk(body);
+    for (jit::Value* root : roots) {
+      body->registerOutput(latest(root));
+      current_[root] = node->addOutput();
+    }
+  }
+
+  jit::Graph& graph_;
+  OperatorCache& operators_;
+  AliasAnalysis aliases_;
+  std::unordered_set<jit::Node*> writes_;
+  std::unordered_set<jit::Value*> written_;
+  std::unordered_map<jit::Value*, jit::Value*> current_;
+  /// For the nodes that a write crosses: whether they give a view, or null if that is not known.
+  std::unordered_map<jit::Node*, jit::Value*> whenView_;
+};
+
+}  // namespace
+
+bool replaceInPlaceReshapes(const Analysis& analysis, OperatorCache& operators) {
+  const SymbolMap::Guard guard(analysis.map);
+  jit::Graph& graph = *analysis.program.graph;
+  const auto reshapes = [&](jit::Node* node) {
+    return operators.find(node).form == Form::ReshapesInPlace;
+  };
+  if (std::ranges::none_of(allNodes(graph.block()), reshapes)) return false;
+  std::vector<jit::Node*> writes = findWrites(graph, operators);
+  std::erase_if(writes, std::not_fn(reshapes));
+  const AliasAnalysis aliases(analysis, operators);
+  for (jit::Node* write : writes) {
+    if (jit::Node* reader = aliases.otherReaderOf(write)) refuseOtherName(write, reader);
+    const jit::Node* maker = write->input(0)->node();
+    if (maker->owningBlock() != write->owningBlock() || maker->kind() == prim::Constant ||
+        operators.find(write).schema->name().find("size") != std::string::npos) {
+      refuseExport(write, "it changes a tensor's shape in place; assign a reshaped tensor instead");
+    }
+  }
+  for (jit::Node* write : writes) {
+    {
+      const InsertBefore here(write);
+      jit::Node* view = insertTwin(write, operators.find(write));
+      write->input(0)->replaceAllUsesAfterNodeWith(write, view->output());
+    }
+    write->destroy();
+  }
+  return true;
+}
+
+Functionalized functionalize(const Analysis& analysis, OperatorCache& operators) {
+  const SymbolMap::Guard guard(analysis.map);
+  jit::Graph& graph = *analysis.program.graph;
+  std::vector<jit::Node*> writes = findWrites(graph, operators);
+  if (writes.empty()) return {};
+  Functionalizer functionalizer(analysis, operators, std::move(writes));
+  functionalizer.walk(graph.block());
+  // What replaces a written tensor has its elements, but perhaps not its strides.
+  for (jit::Node* node : allNodes(graph.block())) {
+    const InsertBefore here(node);
+    if (jit::Value* reshaped = viewAsReshape(node)) node->output()->replaceAllUsesWith(reshaped);
+  }
+  return std::move(functionalizer.result);
+}
+
+}  // namespace shapeprop
