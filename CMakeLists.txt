@@ -39,9 +39,16 @@ shapeprop_layer(lowerings export/lower/*.cpp export/legalize/*.cpp)
 # They run once for each node, and compile much faster so.
 target_compile_options(lowerings PRIVATE -O1)
 
-shapeprop_layer(jit_passes passes/*.cpp passes/specialize/*.cpp export/driver/*.cpp ops/*.cpp)
+shapeprop_layer(jit_passes passes/*.cpp passes/scripts/*.cpp passes/generalize/*.cpp
+                passes/specialize/*.cpp passes/state/*.cpp passes/functionalize/*.cpp
+                passes/decompose/*.cpp export/driver/*.cpp ops/*.cpp)
 target_link_libraries(jit_passes PRIVATE Libtorch::torch nlohmann_json::nlohmann_json)
 target_precompile_headers(jit_passes PRIVATE passes/jit.h)
+
+file(GLOB scripts CONFIGURE_DEPENDS passes/scripts/*.py)
+add_custom_command(OUTPUT script_sources.cpp DEPENDS ${scripts} cmake/EmbedScripts.cmake VERBATIM
+                   COMMAND ${CMAKE_COMMAND} "-Dscripts=${scripts}" -Doutput=script_sources.cpp
+                           -P ${PROJECT_SOURCE_DIR}/cmake/EmbedScripts.cmake)
 
 # All that needs no torch. Every way in shares it, and so one SymbolMap.
 add_library(shapeprop_core SHARED)
@@ -57,7 +64,7 @@ else()
 endif()
 
 # It links no Python.
-add_library(shapeprop SHARED)
+add_library(shapeprop SHARED script_sources.cpp)
 target_link_libraries(shapeprop PUBLIC shapeprop_core Libtorch::torch PRIVATE jit_passes)
 include(Install)
 

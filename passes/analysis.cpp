@@ -42,6 +42,13 @@ void mayAliasEachOther(const Fact& fact, std::map<Fact::Kind, ObjectId>& first) 
   });
 }
 
+Fact asPairs(const Fact& fact) {
+  if (!fact.isTensor()) return mapChildren(fact, asPairs);
+  const TensorFact& tensor = fact.tensor();
+  if (!isComplex(tensor.dtype)) return fact;
+  return TensorFact(realOf(tensor.dtype), tensor.dims() + Dims{2}, Layout::packed());
+}
+
 struct Hooks {
   std::function<void(std::vector<BoundInput>&)> adjustInputs;
   Observer observer;
@@ -49,7 +56,7 @@ struct Hooks {
 
 Analysis analyzeOnce(const Program& program, const Request& request, const Hooks& hooks,
                      const Volatility& volatility, OperatorCache& operators) {
-  Analysis analysis{program, nullptr, {}, {}, {}, ModelState(volatility)};
+  Analysis analysis{program, nullptr, {}, {}, {}, ModelState(volatility), request.backEnd};
   Facts inputs;
   if (program.firstArgument() > 0) {
     inputs.push_back(program.self ? analysis.state.import(program.self->_ivalue()) : Fact());
@@ -59,12 +66,13 @@ Analysis analyzeOnce(const Program& program, const Request& request, const Hooks
   if (hooks.adjustInputs) hooks.adjustInputs(analysis.inputs);
   std::map<Fact::Kind, ObjectId> first;
   for (BoundInput& input : analysis.inputs) {
+    if (request.takesComplexAsPairs) input.fact = asPairs(input.fact);
     input.fact = SymbolMap::instance().heap().adopt(input.fact);
-    if (input.given && !request.forExport) mayAliasEachOther(input.fact, first);
+    if (input.given && !request.backEnd) mayAliasEachOther(input.fact, first);
     inputs.push_back(input.fact);
   }
   try {
-    Interpreter interpreter(operators, analysis.state, analysis.findings, request.forExport);
+    Interpreter interpreter(operators, analysis.state, analysis.findings, request.backEnd.get());
     interpreter.observe(hooks.observer);
     analysis.outputs = interpreter.run(*program.graph, inputs);
   } catch (const Contradiction& error) {

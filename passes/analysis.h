@@ -1,5 +1,6 @@
 #pragma once
 
+#include "passes/back_end.h"
 #include "passes/findings.h"
 #include "passes/program.h"
 #include "passes/report.h"
@@ -11,10 +12,13 @@ struct Request {
   /// Input specs: "f32[B,3,H,W]".
   std::vector<std::string> inputs;
   Domain domain;
-  /// Takes the inputs to be separate tensors on the CPU, as those of an ONNX file are.
-  bool forExport = false;
+  /// Set for export. The inputs are then taken to be separate tensors on the CPU, as those of an
+  /// ONNX file are.
+  std::shared_ptr<BackEnd> backEnd = nullptr;
   /// The model's tensors whose values may be replaced later, by their `TensorImpl`.
   std::set<const void*> replaceable = {};
+  /// The graph takes each complex input as `view_as_real` gives it.
+  bool takesComplexAsPairs = false;
 };
 
 /// The facts of one program. It owns its graph and its `SymbolMap`.
@@ -25,6 +29,7 @@ struct Analysis {
   Facts outputs;
   Findings findings;
   ModelState state;
+  std::shared_ptr<BackEnd> backEnd;
 
   /// With `everyValue`, it also lists the fact of each value of the graph.
   Report report(bool everyValue) const;

@@ -123,7 +123,7 @@ Facts Interpreter::evaluate(jit::Node* node, const Facts& arguments) {
     if (node->kind() == prim::If) return evaluateIf(node, arguments);
     if (node->kind() == prim::Loop) return evaluateLoop(node, arguments);
     if (auto results = evaluateStructure(node, arguments)) return *std::move(results);
-    if (forExport_) {
+    if (backEnd_ != nullptr) {
       if (auto result = evaluateForExport(node, arguments)) return {*result};
     }
     return evaluateOperator(node, arguments);
@@ -154,6 +154,12 @@ Facts Interpreter::evaluateOperator(jit::Node* node, const Facts& arguments) {
   const Operator& op = operators_.find(node);
   if (!node->blocks().empty()) throw Undecidable("an unknown node holds blocks");
   std::optional<Facts> computed = applyRule(op, arguments, node);
+  if (!computed && backEnd_ != nullptr && op.writes.empty() && backEnd_->isLoweredByUser(node)) {
+    if (auto results = backEnd_->resultsOf(node, arguments)) {
+      map_.markIncomplete();
+      return *std::move(results);
+    }
+  }
   const bool ruleRan = computed.has_value();
   Facts results = ruleRan ? *std::move(computed) : unknownResults(node);
   if (!ruleRan && !inDeadCode_) map_.markIncomplete();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "passes/back_end.h"
 #include "passes/findings.h"
 #include "passes/operators.h"
 #include "passes/model_state.h"
@@ -9,8 +10,9 @@ namespace shapeprop {
 /// Walks a graph with facts in place of values, in the current `SymbolMap`.
 class Interpreter {
  public:
-  Interpreter(OperatorCache& operators, ModelState& state, Findings& findings, bool forExport)
-      : operators_(operators), state_(state), findings_(findings), forExport_(forExport) {}
+  /// `backEnd` is null except for export.
+  Interpreter(OperatorCache& operators, ModelState& state, Findings& findings, BackEnd* backEnd)
+      : operators_(operators), state_(state), findings_(findings), backEnd_(backEnd) {}
 
   /// Throws `Contradiction` if the graph fails for every input.
   Facts run(jit::Graph& graph, const Facts& inputs);
@@ -42,7 +44,7 @@ class Interpreter {
   OperatorCache& operators_;
   ModelState& state_;
   Findings& findings_;
-  bool forExport_;
+  BackEnd* backEnd_;
   std::function<void(jit::Node*, Facts&)> observer_;
 
   std::vector<Fact> environment_;

@@ -6,7 +6,7 @@
 namespace shapeprop {
 namespace {
 
-/// "Class::attribute", from which the ONNX exporter makes node names.
+/// "Class::attribute", from which export makes node names.
 jit::ScopePtr moduleScope(const jit::ScopePtr& parent, const c10::TypePtr& type,
                           const std::string& attributePath) {
   const auto& name = type->expectRef<c10::ClassType>().name();

@@ -12,7 +12,7 @@ bool isInsideTorch(const std::string& file) {
 
 void appendPart(std::string& path, const std::string& part) {
   if (part.empty()) return;
-  // The exporter's tracer names a module in containers "layers.0" below "layers", and
+  // The tracer names a module in containers "layers.0" below "layers", and
   // "layers.0.1" below that.
   for (size_t start = 0; start < path.size(); ++start) {
     if ((start == 0 || path[start - 1] == '.') && part.starts_with(path.substr(start) + ".")) {
@@ -86,6 +86,7 @@ std::string modulePathOf(const jit::Node* node) {
 
 Site siteOf(const jit::Node* node) {
   Site site{node->kind().toQualString(), {}, 0, modulePathOf(node)};
+  if (node->hasAttributeS(kStandsFor)) site.op = node->s(c10::Symbol::attr(kStandsFor));
   std::vector<jit::SourceRange> ranges;
   if (const auto stack = node->callstack()) {
     for (const auto& [function, range, module] : stack.value()->vec()) ranges.push_back(range);

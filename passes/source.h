@@ -5,6 +5,9 @@
 
 namespace shapeprop {
 
+/// The attribute of a node that names the operator in whose place it was put.
+inline constexpr const char* kStandsFor = "stands_for";
+
 /// The path of the submodule that made the node. It is much quicker to find than a site.
 std::string modulePathOf(const jit::Node* node);
 

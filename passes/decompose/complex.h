@@ -1,7 +1,7 @@
 #pragma once
 
 #include "passes/decompose/decompose.h"
-#include "passes/specialize/scripts.h"
+#include "passes/scripts/scripts.h"
 
 namespace shapeprop {
 

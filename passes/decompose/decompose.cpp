@@ -7,7 +7,7 @@
 #include "passes/decompose/pooling.h"
 #include "passes/specialize/promotions.h"
 #include "passes/specialize/substitutes.h"
-#include "passes/specialize/scripts.h"
+#include "passes/scripts/scripts.h"
 
 namespace shapeprop {
 namespace {

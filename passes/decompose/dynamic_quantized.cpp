@@ -3,7 +3,7 @@
 #include <torch/library.h>
 
 #include "passes/decompose/quantized.h"
-#include "passes/specialize/scripts.h"
+#include "passes/scripts/scripts.h"
 
 namespace shapeprop {
 namespace {

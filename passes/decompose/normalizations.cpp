@@ -4,7 +4,7 @@
 
 #include "passes/decompose/normalizations.h"
 
-#include "passes/specialize/scripts.h"
+#include "passes/scripts/scripts.h"
 
 namespace shapeprop {
 namespace {

@@ -1,7 +1,7 @@
 #include "passes/functionalize/alias_analysis.h"
 
 #include "passes/functionalize/layouts.h"
-#include "passes/specialize/scripts.h"
+#include "passes/scripts/scripts.h"
 
 namespace shapeprop {
 namespace {
@@ -61,11 +61,11 @@ bool isInside(jit::Node* node, jit::Node* outer) {
   return node != nullptr;
 }
 
-/// The outermost loop that repeats `node` but not the making of `value`.
+/// The outermost loop that repeats `node` but not the making of `value`, if there is one.
 jit::Node* loopAround(jit::Node* node, jit::Value* value) {
   jit::Node* found = nullptr;
   for (jit::Node* outer = node; (outer = outer->owningBlock()->owningNode()) != nullptr;) {
-    if (outer->kind() == prim::Loop && !isInside(value->node(), outer)) found = outer;
+    if (outer->kind() == prim::Loop && (value == nullptr || !isInside(value->node(), outer))) found = outer;
   }
   return found;
 }
@@ -95,7 +95,38 @@ bool isLastSight(jit::Node* node, OperatorCache& operators) {
          });
 }
 
+/// Whether `user` may run after `write` while `value` still is what it was before that.
+bool mayRunAfter(jit::Node* user, jit::Node* write, jit::Value* value) {
+  jit::Node* loop = loopAround(write, value);
+  return follows(user, write) || (loop != nullptr && user != loop && isInside(user, loop));
+}
+
 }  // namespace
+
+bool isWrittenLater(jit::Node* reader, const Analysis& analysis, OperatorCache& operators) {
+  const Heap& heap = analysis.map->heap();
+  const ObjectId storage = heap.aliasClass(analysis.findings.of(reader->input(0)).id());
+  const auto isSame = [&](ObjectId id) { return heap.aliasClass(id) == storage; };
+  if (std::ranges::none_of(heap.contentWrites(), isSame)) return false;
+  jit::Graph& graph = *reader->owningGraph();
+  return std::ranges::any_of(allNodes(graph.block()), [&](jit::Node* node) {
+    const auto writesIt = [&](size_t i) { return isSame(analysis.findings.of(node->input(i)).id()); };
+    // In a loop, a write that stands before the view may get it from the trip before.
+    return std::ranges::any_of(operators.find(node).writes, writesIt) &&
+           mayRunAfter(node, reader, nullptr);
+  });
+}
+
+bool isReadUnderAnotherName(jit::Node* write, const std::vector<jit::Value*>& names, const Analysis& analysis) {
+  const ObjectId written = analysis.findings.of(write->input(0)).id();
+  return written != 0 && std::ranges::any_of(names, [&](jit::Value* other) {
+           const ObjectId id = analysis.findings.of(other).id();
+           const auto isLater = [&](const jit::Use& use) { return mayRunAfter(use.user, write, other); };
+           return other != write->input(0) && id != 0 &&
+                  analysis.map->heap().mayBeSameObject(id, written) &&
+                  write->isDominatedBy(other->node()) && std::ranges::any_of(other->uses(), isLater);
+         });
+}
 
 AliasAnalysis::AliasAnalysis(const Analysis& analysis, OperatorCache& operators) : findings_(analysis.findings) {
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) { classify(node, operators); });
@@ -217,18 +248,16 @@ jit::Value* AliasAnalysis::writeBack(jit::Value* view, jit::Value* parent, jit::
     return graph.insert(op::reshape, {values, graph.insert(op::size, {parent})});
   if (kind == op::transpose || kind == op::t) return replay(view, values);
   if (kind == op::slice || kind == op::select) {
-    std::vector<jit::Value*> arguments{parent, values};
-    std::ranges::copy(node->inputs().slice(1), std::back_inserter(arguments));
-    return insertScript(graph, kind == op::slice ? "slice_scatter" : "select_scatter",
-                          arguments)[0];
+    std::vector<jit::NamedValue> arguments{parent, values};
+    for (jit::Value* place : node->inputs().slice(1)) arguments.emplace_back(place);
+    return graph.insert(kind == op::slice ? op::slice_scatter : op::select_scatter, arguments);
   }
   // Any other view: take the same view of the elements' positions.
-  jit::Value* where = replay(view, insertScript(graph, "positions", {parent})[0]);
+  jit::Value* where = replay(view, insertScript(graph, "element_positions", {parent})[0]);
   return insertScript(graph, "put_at", {parent, where, values})[0];
 }
 
 jit::Node* AliasAnalysis::readerAfter(jit::Value* value, jit::Node* write) const {
-  jit::Node* loop = loopAround(write, rootOf(value));
   for (const jit::Use& use : value->uses()) {
     jit::Node* user = use.user;
     if (use.offset == 0 && makesViews(user)) {
@@ -236,8 +265,7 @@ jit::Node* AliasAnalysis::readerAfter(jit::Value* value, jit::Node* write) const
         if (jit::Node* reader = readerAfter(view, write)) return reader;
       }
     } else if (user->kind() != op::size && user->kind() != op::append &&
-               (follows(user, write) ||
-                (loop != nullptr && user != loop && isInside(user, loop)))) {
+               mayRunAfter(user, write, rootOf(value))) {
       return user;
     }
   }

@@ -5,6 +5,12 @@
 
 namespace shapeprop {
 
+/// Whether the storage of the node's first operand may be written once the node has run.
+bool isWrittenLater(jit::Node* reader, const Analysis& analysis, OperatorCache& operators);
+
+/// Whether the container that `write` changes may be read afterwards as another of these `names`.
+bool isReadUnderAnotherName(jit::Node* write, const std::vector<jit::Value*>& names, const Analysis& analysis);
+
 /// Which tensors of a graph are certainly views of which, and which others may share storage.
 class AliasAnalysis {
  public:

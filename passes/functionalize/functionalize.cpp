@@ -3,7 +3,8 @@
 #include <ranges>
 
 #include "passes/source.h"
-#include "passes/decompose/decompose.h"
+#include "passes/specialize/rewrite.h"
+#include "passes/specialize/variables.h"
 #include "passes/functionalize/layouts.h"
 #include "passes/specialize/nodes.h"
 #include "passes/functionalize/alias_analysis.h"
@@ -38,7 +39,10 @@ std::vector<jit::Node*> findWrites(jit::Graph& graph, OperatorCache& operators) 
 jit::Node* insertTwin(jit::Node* node, const Operator& op) {
   jit::Graph& graph = *node->owningGraph();
   const std::string& name = op.schema->name();
-  const auto kind = c10::Symbol::fromQualString(op.form == Form::Out ? name : functionalName(name));
+  const auto kind = c10::Symbol::fromQualString(op.form == Form::Out      ? name
+                                                : name == "aten::normal_" ? "aten::normal_functional"
+                                                                          : functionalName(name));
+  if (name == "aten::fill_diagonal_") return insertScript(graph, "fill_diagonal", node->inputs())[0]->node();
   jit::Node* twin = graph.insertNode(
       graph.create(kind, node->inputs().slice(0, op.signature.arguments.size()), op.writes.size()));
   if (op.form == Form::Functional || twin->maybeOperator() == nullptr) {
@@ -92,8 +96,7 @@ class Functionalizer {
         continue;
       }
       refreshInputs(node);
-      if (node->kind() == prim::If) walkIf(node);
-      if (node->kind() == prim::Loop) walkLoop(node);
+      threadThrough(node, writtenInside(node), std::bind_front(&Functionalizer::walk, this));
     }
     refreshInputs(block->return_node());
   }
@@ -175,7 +178,7 @@ class Functionalizer {
   }
 
   /// The tensors made outside `node` and written inside it, in the order of the writes.
-  std::vector<jit::Value*> writtenInside(jit::Node* node) {
+  std::vector<Variable> writtenInside(jit::Node* node) {
     std::vector<jit::Value*> roots;
     for (jit::Block* block : node->blocks()) {
       forEachNode(block, [&](jit::Node* inner) {
@@ -188,33 +191,11 @@ class Functionalizer {
         }
       });
     }
-    return roots;
-  }
-
-  void walkIf(jit::Node* node) {
-    const std::vector<jit::Value*> roots = writtenInside(node);
-    std::vector<jit::Value*> before;
-    for (jit::Value* root : roots) before.push_back(latest(root));
-    for (jit::Block* block : node->blocks()) {
-      for (size_t i = 0; i < roots.size(); ++i) current_[roots[i]] = before[i];
-      walk(block);
-      for (jit::Value* root : roots) block->registerOutput(latest(root));
-    }
-    for (jit::Value* root : roots) current_[root] = node->addOutput();
-  }
-
-  void walkLoop(jit::Node* node) {
-    const std::vector<jit::Value*> roots = writtenInside(node);
-    jit::Block* body = node->blocks()[0];
+    std::vector<Variable> variables;
     for (jit::Value* root : roots) {
-      node->addInput(latest(root));
-      current_[root] = body->addInput();
+      variables.push_back({&current_.try_emplace(root, root).first->second, c10::TensorType::get()});
     }
-    walk(body);
-    for (jit::Value* root : roots) {
-      body->registerOutput(latest(root));
-      current_[root] = node->addOutput();
-    }
+    return variables;
   }
 
   jit::Graph& graph_;
@@ -265,11 +246,7 @@ Functionalized functionalize(const Analysis& analysis, OperatorCache& operators)
   if (writes.empty()) return {};
   Functionalizer functionalizer(analysis, operators, std::move(writes));
   functionalizer.walk(graph.block());
-  // What replaces a written tensor has its elements, but perhaps not its strides.
-  for (jit::Node* node : allNodes(graph.block())) {
-    const InsertBefore here(node);
-    if (jit::Value* reshaped = viewAsReshape(node)) node->output()->replaceAllUsesWith(reshaped);
-  }
+  replaceViewsByReshapes(analysis);
   return std::move(functionalizer.result);
 }
 

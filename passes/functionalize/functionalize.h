@@ -11,6 +11,11 @@ struct Functionalized {
   std::vector<std::pair<at::Tensor, Site>> writtenState;
 };
 
+/// strided.cpp: rewrites `as_strided`, `stride`, `is_contiguous` and `storage_offset`. It comes
+/// first, because the other passes keep a tensor's elements but not its layout. Throws `ModelError`
+/// where that is not proved.
+bool decomposeStrided(const Analysis& analysis, OperatorCache& operators);
+
 /// Turns `x.unsqueeze_(0)` and the like into views, after which each value keeps the shape and the
 /// layout of its fact. Returns whether there were any. Throws `ModelError` if another name may see
 /// it.

@@ -1,18 +1,20 @@
 #pragma once
 
-#include "passes/decompose/decompose.h"
+#include "passes/analysis.h"
+#include "passes/operators.h"
 
+/// Lists that are still changed at run time. In ONNX a list of tensors is a sequence, a list of
+/// numbers is a vector, and either is a value with one name.
 namespace shapeprop {
 
-/// Throws `ModelError` for what is still done to lists at run time, and ONNX would do otherwise.
-/// There a list of tensors is a sequence, which has one name, and a list of numbers is a tensor.
-void refuseListOperations(const Analysis& analysis, OperatorCache& operators);
+/// Whether the node changes the list that is its first operand.
+bool changesList(jit::Node* node, OperatorCache& operators);
 
-/// Spells a slice of a list of tensors as a loop. The exporter would slice it as a tensor.
-Values decomposeListSlice(const Rewrite& rewrite);
+/// Spells `reverse`, `extend` and `+=` on lists of tensors as loops. Returns whether it found any.
+bool decomposeListWrites(jit::Graph& graph);
 
-/// Rewrites the changes to lists of tensors that the exporter would lose: `+=`, and those to one
-/// list at several depths of branches and loops. Returns whether it changed the graph.
-bool decomposeListWrites(const Analysis& analysis, OperatorCache& operators);
+/// Makes each block change only lists of its own, which it takes and yields. Returns whether it
+/// changed the graph. Throws `ModelError` for a change that may be seen under another name.
+bool localizeListWrites(const Analysis& analysis, OperatorCache& operators);
 
 }  // namespace shapeprop

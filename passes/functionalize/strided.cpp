@@ -1,9 +1,11 @@
 // `as_strided` reads the storage, not the tensor, so it is lowered only where both are proved.
 
 #include "csrc/shape/kernels/reshape.h"
-#include "passes/decompose/decompose.h"
+#include "passes/functionalize/alias_analysis.h"
+#include "passes/functionalize/functionalize.h"
+#include "passes/specialize/rewrite.h"
 #include "passes/functionalize/layouts.h"
-#include "passes/specialize/scripts.h"
+#include "passes/scripts/scripts.h"
 
 namespace shapeprop {
 namespace {
@@ -33,26 +35,8 @@ Storage storageOf(jit::Value* value, const Findings& findings, OperatorCache& op
   return storage;
 }
 
-bool isWrittenLater(const Rewrite& rewrite, OperatorCache& operators) {
-  const Heap& heap = SymbolMap::instance().heap();
-  const ObjectId storage = heap.aliasClass(rewrite.call[0].id());
-  const auto isSame = [&](ObjectId id) { return heap.aliasClass(id) == storage; };
-  if (std::ranges::none_of(heap.contentWrites(), isSame)) return false;
-  // In a loop, a write that stands before the view may get it from the trip before.
-  jit::Node* start = rewrite.node;
-  for (jit::Node* outer = start; outer != nullptr; outer = outer->owningBlock()->owningNode()) {
-    if (outer->kind() == prim::Loop) start = outer->blocks()[0]->param_node();
-  }
-  return std::ranges::any_of(allNodes(rewrite.graph().block()), [&](jit::Node* node) {
-    const auto writesIt = [&](size_t i) {
-      return isSame(rewrite.findings.of(node->input(i)).id());
-    };
-    return node->isAfter(start) && std::ranges::any_of(operators.find(node).writes, writesIt);
-  });
-}
-
-Values asStrided(const Rewrite& rewrite, OperatorCache& operators) {
-  if (isWrittenLater(rewrite, operators)) {
+Values asStrided(const Rewrite& rewrite, const Analysis& analysis, OperatorCache& operators) {
+  if (isWrittenLater(rewrite.node, analysis, operators)) {
     rewrite.refuse("its storage is later written in place; .clone() the view, or write first");
   }
   const auto inputs = rewrite.node->inputs();
@@ -99,7 +83,7 @@ bool decomposeStrided(const Analysis& analysis, OperatorCache& operators) {
   return rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) -> Values {
     const std::string& name = rewrite.op.schema->name();
     try {
-      if (name == "aten::as_strided") return asStrided(rewrite, operators);
+      if (name == "aten::as_strided" || name == "aten::as_strided_copy") return asStrided(rewrite, analysis, operators);
       if (name == "aten::stride") return stride(rewrite);
       if (name == "aten::is_contiguous") return contiguity(rewrite);
       if (name != "aten::storage_offset") return {};

@@ -1,9 +1,9 @@
 #include "passes/specialize/branches.h"
 
-#include "passes/decompose/decompose.h"
+#include "passes/specialize/rewrite.h"
 #include "passes/specialize/members.h"
 #include "passes/specialize/nodes.h"
-#include "passes/specialize/scripts.h"
+#include "passes/scripts/scripts.h"
 
 namespace shapeprop {
 namespace {
@@ -49,7 +49,7 @@ std::unordered_set<jit::Node*> readersOfOpen(std::vector<jit::Value*> open, Lack
   return readers;
 }
 
-/// Whether the exporter refuses the operator, or may get it wrong, on a tensor of unknown rank.
+/// Whether the operator's lowering may need the rank of its operand.
 bool needsRank(const jit::Node* node) {
   static const std::set<std::string_view> kNames{
       "t",          "transpose",  "swapaxes",   "movedim", "numpy_T", "mT",      "flatten",
@@ -155,7 +155,7 @@ bool branchOnSqueezes(const Analysis& analysis, OperatorCache& operators) {
     if (std::ranges::none_of(readers, needsRank)) return Values();
     const Axes axes = rewrite.call.takes("dim") ? rewrite.call.axes("dim") : allAxes(rank);
     jit::Graph& graph = rewrite.graph();
-    return insertScript(graph, "squeeze", {node->input(0), graph.insertConstant(axes)});
+    return insertScript(graph, "squeeze_by_branches", {node->input(0), graph.insertConstant(axes)});
   });
 }
 

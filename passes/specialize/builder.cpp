@@ -25,8 +25,8 @@ c10::TypePtr narrowed(const c10::TypePtr& type, TypeKind kind) {
 
 }  // namespace
 
-Builder::Builder(const Analysis& analysis, bool forExport)
-    : analysis_(analysis), graph_(*analysis.program.graph), forExport_(forExport) {}
+Builder::Builder(const Analysis& analysis)
+    : analysis_(analysis), graph_(*analysis.program.graph) {}
 
 Builder::Scope::~Scope() {
   for (; builder_.undo_.size() > size_; builder_.undo_.pop_back()) {
@@ -143,8 +143,8 @@ jit::Value* Builder::buildCondition(const Cond& condition) {
 }
 
 jit::Value* Builder::buildObject(const Fact& fact) {
-  const ModelState::Entry* entry = forExport_ ? analysis_.state.find(fact.id()) : nullptr;
-  // Packed parameters are the only objects that the exporter takes.
+  const ModelState::Entry* entry = analysis_.backEnd ? analysis_.state.find(fact.id()) : nullptr;
+  // Packed parameters are the only objects that export takes apart.
   const bool isPacked = entry != nullptr && fact.is(Kind::Object) && entry->value.isCustomClass();
   if (entry == nullptr || !(fact.isTensor() || isPacked)) return find(fact);
   Value& made = modelObjects_[fact.id()];
@@ -189,7 +189,7 @@ jit::Value* Builder::build(const Fact& fact, const c10::TypePtr& type) {
     case Kind::Int:
       return operand(latest(fact.integer()));
     case Kind::Bool:
-      return buildCondition(forExport_ ? fact.truth().simplified() : fact.truth());
+      return buildCondition(analysis_.backEnd ? fact.truth().simplified() : fact.truth());
     case Kind::Float:
       return fact.real().constant() ? constant(*fact.real().constant(), c10::FloatType::get())
                                     : find(fact);

@@ -12,7 +12,7 @@ namespace shapeprop {
 class Builder {
  public:
   /// For export, the model's tensors become constants, and sizes take their final form.
-  Builder(const Analysis& analysis, bool forExport);
+  explicit Builder(const Analysis& analysis);
 
   /// Makes `value` what stands for `fact` until the current `Scope` ends.
   void offer(jit::Value* value, const Fact& fact);
@@ -51,7 +51,7 @@ class Builder {
     int64_t axis = 0;
   };
 
-  Expr latest(Expr expr) const { return forExport_ ? expr.simplified() : expr; }
+  Expr latest(Expr expr) const { return analysis_.backEnd ? expr.simplified() : expr; }
   void addSource(Expr expr, const Source& source);
   Value constant(const c10::IValue& value, const c10::TypePtr& type);
   Value call(c10::Symbol kind, at::ArrayRef<Value> inputs, const c10::TypePtr& type);
@@ -61,7 +61,6 @@ class Builder {
 
   const Analysis& analysis_;
   jit::Graph& graph_;
-  bool forExport_;
   std::unordered_map<int64_t, Value> integers_;
   std::unordered_map<ObjectId, Value> modelObjects_;
   std::unordered_map<Expr, Source> numbers_;

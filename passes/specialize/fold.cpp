@@ -50,8 +50,10 @@ bool gainsFromUnrolling(jit::Node* loop, const Findings& findings) {
 
 bool onlyAffectsPython(const jit::Node* node) {
   static const c10::Symbol kSetGradEnabled = c10::Symbol::aten("set_grad_enabled");
+  static const c10::Symbol kRetainGrad = c10::Symbol::aten("retain_grad");
+  static const c10::Symbol kAssert = c10::Symbol::aten("_assert_async");
   return node->kind() == c10::aten::warn || node->kind() == prim::Print ||
-         node->kind() == kSetGradEnabled;
+         node->kind() == kSetGradEnabled || node->kind() == kRetainGrad || node->kind() == kAssert;
 }
 
 /// Whether a call on the CPU returns its very operand.
@@ -61,6 +63,7 @@ bool returnsOperand(const aten::Call& call, const Fact& result) {
   if (call.takes("train") && name.find("dropout") != std::string::npos) {
     return call["train"] == Fact::boolean(false) || call["p"] == Fact(Real(0));
   }
+  if (name == "aten::requires_grad_") return true;
   const TensorFact& operand = call.tensor(0);
   if (name == "aten::contiguous") {
     // The fact of the operand is from where it was made.
@@ -87,12 +90,12 @@ class Folder {
   /// have joined, and its value on one side, or null.
   using Members = std::vector<std::pair<Fact, jit::Value*>>;
 
-  Folder(const Analysis& analysis, Builder& builder, OperatorCache& operators, bool forExport)
+  Folder(const Analysis& analysis, Builder& builder, OperatorCache& operators)
       : findings_(analysis.findings),
         graph_(*analysis.program.graph),
         builder_(builder),
         operators_(operators),
-        forExport_(forExport) {}
+        backEnd_(analysis.backEnd.get()) {}
 
   /// Returns the values that it found for the members of the block's results.
   Members foldBlock(jit::Block* block) {
@@ -100,7 +103,7 @@ class Folder {
     const std::vector<jit::Node*> nodes(block->nodes().begin(), block->nodes().end());
     for (jit::Value* input : block->inputs())
       foldValue(input, nodes.empty() ? block->return_node() : nodes[0]);
-    if (forExport_ && block == graph_.block()) offerMembersOfInputs();
+    if (backEnd_ != nullptr && block == graph_.block()) offerMembersOfInputs();
     for (jit::Node* node : nodes) foldNode(node);
     jit::Node* const owner = block->owningNode();
     if (owner == nullptr) rebuildContainers(block->return_node());
@@ -121,7 +124,7 @@ class Folder {
   void foldNode(jit::Node* node) {
     if (node->kind() == prim::If && inlineDecided(node)) return;
     if (node->kind() == prim::Loop && unroll(node)) return;
-    if (forExport_ && dropIfNeedless(node)) return;
+    if (backEnd_ != nullptr && !backEnd_->isLoweredByUser(node) && dropIfNeedless(node)) return;
     const std::vector<jit::Value*> outputs = node->outputs().vec();
     if (node->kind() == prim::If) {
       foldBranches(node);
@@ -325,7 +328,7 @@ class Folder {
 
   bool inlineDecided(jit::Node* node) {
     const auto survives = [&](jit::Block* block) {
-      return forExport_ ? findings_.isCompleted(block) : findings_.isEntered(block);
+      return backEnd_ != nullptr ? findings_.isCompleted(block) : findings_.isEntered(block);
     };
     const bool first = survives(node->blocks()[0]);
     if (first == survives(node->blocks()[1])) return false;
@@ -376,7 +379,7 @@ class Folder {
   jit::Graph& graph_;
   Builder& builder_;
   OperatorCache& operators_;
-  bool forExport_;
+  BackEnd* backEnd_;
   std::unordered_map<jit::Value*, Fact> replaced_;
   /// About how many nodes the graph has, once a loop has been unrolled.
   std::optional<int64_t> size_;
@@ -384,9 +387,9 @@ class Folder {
 
 }  // namespace
 
-Folded fold(const Analysis& analysis, Builder& builder, OperatorCache& operators, bool forExport) {
+Folded fold(const Analysis& analysis, Builder& builder, OperatorCache& operators) {
   const SymbolMap::Guard guard(analysis.map);
-  Folder folder(analysis, builder, operators, forExport);
+  Folder folder(analysis, builder, operators);
   folder.foldBlock(analysis.program.graph->block());
   return std::move(folder.result);
 }

@@ -17,6 +17,6 @@ struct Folded {
 /// loops unrolled. What that leaves unused is for `removeDeadCode`.
 ///
 /// For export it also drops asserts, warnings and operators that return their operand.
-Folded fold(const Analysis& analysis, Builder& builder, OperatorCache& operators, bool forExport);
+Folded fold(const Analysis& analysis, Builder& builder, OperatorCache& operators);
 
 }  // namespace shapeprop

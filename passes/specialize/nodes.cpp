@@ -17,13 +17,13 @@ jit::Value* insertContainer(jit::Graph& graph, const c10::TypePtr& type,
   return graph.insertNode(graph.create(kind, parts))->output()->setType(type);
 }
 
-jit::Value* viewAsReshape(jit::Node* node) {
-  jit::Graph& graph = *node->owningGraph();
-  if (node->kind() == c10::aten::view_as)
-    return graph.insert(c10::aten::reshape_as, {node->input(0), node->input(1)});
-  if (node->kind() != c10::aten::view || node->input(1)->type()->kind() != c10::TypeKind::ListType)
-    return nullptr;
-  return graph.insert(c10::aten::reshape, {node->input(0), node->input(1)});
+jit::Value* insertList(jit::Graph& graph, at::ArrayRef<jit::Value*> members) {
+  const c10::TypePtr type = members.empty() ? c10::TensorType::get() : members[0]->type();
+  return graph.insertNode(graph.createList(c10::unshapedType(type), members))->output();
+}
+
+jit::Value* insertCast(jit::Graph& graph, jit::Value* tensor, DType dtype) {
+  return graph.insert(c10::aten::to, {tensor, c10::IValue(static_cast<at::ScalarType>(dtype)), false, false});
 }
 
 void refuseExport(const jit::Node* node, const std::string& reason) {

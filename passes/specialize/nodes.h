@@ -1,5 +1,6 @@
 #pragma once
 
+#include "csrc/shape/dtype.h"
 #include "passes/jit.h"
 
 /// Nodes that several of the export's passes insert, or give up at.
@@ -13,9 +14,10 @@ jit::Value* insertTensor(jit::Graph& graph, const at::Tensor& tensor);
 jit::Value* insertContainer(jit::Graph& graph, const c10::TypePtr& type,
                             at::ArrayRef<jit::Value*> parts);
 
-/// Inserts the `reshape` that gives the elements of a `view` whatever the strides of its operand
-/// are. Null for any other node.
-jit::Value* viewAsReshape(jit::Node* node);
+/// A list of the type of its first member, or else of tensors.
+jit::Value* insertList(jit::Graph& graph, at::ArrayRef<jit::Value*> members);
+
+jit::Value* insertCast(jit::Graph& graph, jit::Value* tensor, DType dtype);
 
 /// Throws `ModelError` with the node's source line.
 [[noreturn]] void refuseExport(const jit::Node* node, const std::string& reason);

@@ -36,8 +36,8 @@ Analysis Pipeline::take() {
 void Pipeline::fold() {
   // This ends, since a loop is only ever replaced by loops that are less deeply nested.
   while (true) {
-    Builder builder(analysis(), request_.forExport);
-    const Folded folded = shapeprop::fold(analysis(), builder, operators, request_.forExport);
+    Builder builder(analysis());
+    const Folded folded = shapeprop::fold(analysis(), builder, operators);
     std::ranges::copy(folded.removedBranches, std::back_inserter(removedBranches));
     analysis_.reset();
     if (!folded.unrolled) break;

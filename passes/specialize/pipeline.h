@@ -19,10 +19,16 @@ class Pipeline {
 
   /// Folds until nothing more is gained.
   void fold();
+  /// For a pass whose change is not to be folded.
+  void reanalyzeIf(bool changed) {
+    if (changed) analysis_.reset();
+  }
+  /// From now on the graph takes each complex input as pairs of real numbers.
+  void takeComplexAsPairs() { request_.takesComplexAsPairs = true; }
   /// Takes the word of a pass on whether it changed the graph, and folds if so. Returns that word.
   bool foldIf(bool changed);
   /// Repeats `pass`, which tells whether it changed the graph, until it does not. Throws
-  /// `ModelError` if that takes more rounds than templates are ever nested.
+  /// `ModelError` if that takes more rounds than scripts are ever nested.
   void settle(const std::function<bool()>& pass);
   /// Applies the rewrites of branches.h. Throws `ModelError` if they would grow the graph too much.
   void sharpenBranches();

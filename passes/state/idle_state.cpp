@@ -1,5 +1,6 @@
 // State that need not be carried from call to call.
 
+#include "passes/liveness.h"
 #include "passes/specialize/members.h"
 #include "passes/specialize/pipeline.h"
 #include "passes/state/stateless.h"
@@ -61,6 +62,34 @@ bool localizeUntouched(Program& program, const Request& request, Slots slots) {
     slots = std::move(untouched);
   }
   return false;
+}
+
+bool localizeOverwritten(Program& program, const Slots& slots) {
+  const std::vector<jit::Node*> nodes = allNodes(program.graph->block());
+  std::vector<bool> isOverwritten;
+  for (const Slot& slot : slots) {
+    const auto reads = [&](size_t access) { return nodes[access]->kind() == prim::GetAttr; };
+    isOverwritten.push_back(std::ranges::any_of(slot.accesses, reads));
+  }
+  // What one slot held may still be needed as the next value of another.
+  for (bool isSettled = slots.empty(); !std::exchange(isSettled, true);) {
+    const std::shared_ptr<jit::Graph> graph = threadSlots(*program.graph, slots);
+    for (size_t i = slots.size(); i-- > 0;) {
+      if (isOverwritten[i]) graph->eraseOutput(program.graph->outputs().size() + i);
+    }
+    OperatorCache operators;
+    removeDeadCode(*graph, operators);
+    for (size_t i = 0; i < slots.size(); ++i) {
+      if (!isOverwritten[i] || !graph->inputs()[program.graph->inputs().size() + i]->hasUses()) continue;
+      isOverwritten[i] = isSettled = false;
+    }
+  }
+  Slots overwritten;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (isOverwritten[i]) overwritten.push_back(slots[i]);
+  }
+  if (!overwritten.empty()) startEachCallAfresh(program, overwritten, false);
+  return !overwritten.empty();
 }
 
 void freeze(Program& program, const Slots& slots) { startEachCallAfresh(program, slots, true); }

@@ -2,6 +2,7 @@
 
 #include "passes/specialize/members.h"
 #include "passes/specialize/nodes.h"
+#include "passes/specialize/variables.h"
 
 namespace shapeprop {
 namespace {
@@ -69,8 +70,7 @@ class Threader {
  private:
   void walk(jit::Block* block) {
     for (jit::Node* node : block->nodes()) {
-      if (node->kind() == prim::If) walkIf(node);
-      if (node->kind() == prim::Loop) walkLoop(node);
+      threadThrough(node, assignedInside(node), std::bind_front(&Threader::walk, this));
       const auto access = slotOf_.find(node);
       if (access == slotOf_.end()) continue;
       if (node->kind() == prim::SetAttr) {
@@ -81,39 +81,16 @@ class Threader {
     }
   }
 
-  std::set<size_t> assignedInside(jit::Node* outer) const {
+  std::vector<Variable> assignedInside(jit::Node* outer) {
     std::set<size_t> slots;
     for (jit::Block* block : outer->blocks()) {
       forEachNode(block, [&](jit::Node* node) {
         if (node->kind() == prim::SetAttr && slotOf_.contains(node)) slots.insert(slotOf_.at(node));
       });
     }
-    return slots;
-  }
-
-  void walkIf(jit::Node* node) {
-    const std::set<size_t> assigned = assignedInside(node);
-    const std::vector<jit::Value*> before = current_;
-    for (jit::Block* block : node->blocks()) {
-      current_ = before;
-      walk(block);
-      for (const size_t slot : assigned) block->registerOutput(current_[slot]);
-    }
-    for (const size_t slot : assigned) current_[slot] = node->addOutput()->setType(types_[slot]);
-  }
-
-  void walkLoop(jit::Node* node) {
-    const std::set<size_t> assigned = assignedInside(node);
-    jit::Block* body = node->blocks()[0];
-    for (const size_t slot : assigned) {
-      node->addInput(current_[slot]);
-      current_[slot] = body->addInput()->setType(types_[slot]);
-    }
-    walk(body);
-    for (const size_t slot : assigned) {
-      body->registerOutput(current_[slot]);
-      current_[slot] = node->addOutput()->setType(types_[slot]);
-    }
+    std::vector<Variable> variables;
+    for (const size_t slot : slots) variables.push_back({&current_[slot], types_[slot]});
+    return variables;
   }
 
   std::unordered_map<jit::Node*, size_t> slotOf_;

@@ -1,0 +1,26 @@
+"""Helpers that scripts of several families share."""
+
+
+def floating(x: Tensor):
+    return x if x.is_floating_point() else x.to(torch.float32)
+
+
+def widened(x: Tensor):
+    """In float32, unless it is in float64."""
+    return x if x.dtype == torch.float64 else x.to(torch.float32)
+
+
+def flat(x: Tensor):
+    return x.reshape([x.numel()])
+
+
+def product(sizes: list[int]):
+    count = 1
+    for size in sizes:
+        count = count * size
+    return count
+
+
+def along(values: Tensor, axis: int, rank: int):
+    """A vector, shaped to broadcast along one axis of a tensor of that rank."""
+    return values.reshape([values.size(0)] + [1] * (rank - axis % rank - 1))
