@@ -1,0 +1,84 @@
+"""Resizing and sampling grids.
+
+For the nearest neighbour torch multiplies a position by a step, and ONNX Runtime divides it by a
+scale. Where the result is a whole number, their roundings may pick different neighbours.
+"""
+
+
+def nearest_along(x: Tensor, axis: int, sizes: list[int], factor: float | None, offset: float):
+    old, new = x.size(2 + axis), sizes[axis]
+    step = torch.full([1], old, dtype=torch.float32) / new
+    if factor is not None:  # noqa: SIM102
+        if factor > 0:
+            by_factor = torch.full([1], 1 / factor, dtype=torch.float32)
+            if len(sizes) == 2 and offset == 0:
+                # The kernel for small images ignores a factor that keeps or doubles the size.
+                is_small = torch.full([1], sizes[0] + sizes[-1], dtype=torch.int64) <= 128
+                ignores = (step == 1).logical_or(step == 0.5).logical_and(is_small)
+                by_factor = torch.where(ignores, step, by_factor)
+            step = by_factor
+    places = (torch.arange(new).to(torch.float32) + offset) * step
+    return x.index_select(2 + axis, places.to(torch.int64).clamp_max(old - 1))
+
+
+def scaled_sizes(x: Tensor, sizes: list[int] | None, factors: list[float] | None):
+    if factors is not None:
+        return [int(x.size(2 + axis) * factors[axis]) for axis in range(x.dim() - 2)]
+    given = x.size()[2:] if sizes is None else sizes
+    return [for_axis(given, axis) for axis in range(x.dim() - 2)]
+
+
+def nearest(x: Tensor, sizes: list[int] | None, factors: list[float] | None, offset: float):
+    wanted = scaled_sizes(x, sizes, factors)
+    for axis in range(len(wanted)):
+        if factors is None:
+            x = nearest_along(x, axis, wanted, None, offset)
+        else:
+            x = nearest_along(x, axis, wanted, factors[axis], offset)
+    return x
+
+
+def nearest_by_axis(x: Tensor, sizes: list[int], scales: list[float | None], offset: float):
+    for axis in range(len(sizes)):
+        x = nearest_along(x, axis, sizes, scales[axis], offset)
+    return x
+
+
+@decomposes("upsample_nearest1d.vec upsample_nearest2d.vec", "upsample_nearest3d.vec")
+def upsample_nearest(x: Tensor, sizes: list[int] | None, factors: list[float] | None):
+    return nearest(x, sizes, factors, 0.0)
+
+
+@decomposes("upsample_nearest1d upsample_nearest2d upsample_nearest3d")
+def upsample_nearest_by_axis(
+    x: Tensor, sizes: list[int], a: float | None, b: float | None = None, c: float | None = None
+):
+    return nearest_by_axis(x, sizes, [a, b, c], 0.0)
+
+
+@decomposes(
+    "_upsample_nearest_exact1d.vec _upsample_nearest_exact2d.vec", "_upsample_nearest_exact3d.vec"
+)
+def upsample_centred(x: Tensor, sizes: list[int] | None, factors: list[float] | None):
+    return nearest(x, sizes, factors, 0.5)
+
+
+@decomposes("_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d")
+def upsample_centred_by_axis(
+    x: Tensor, sizes: list[int], a: float | None, b: float | None = None, c: float | None = None
+):
+    return nearest_by_axis(x, sizes, [a, b, c], 0.5)
+
+
+@decomposes("affine_grid_generator")
+def affine_grid_generator(theta: Tensor, sizes: list[int], corners: bool):
+    axes = len(sizes) - 2
+    theta = widened(theta)
+    grid = theta.select(2, axes).reshape([sizes[0]] + [1] * axes + [axes])
+    for axis in range(axes):
+        size = sizes[2 + axis]
+        steps = (torch.arange(size) * 2 + (1 - size)).type_as(theta)
+        steps = steps / (max(size - 1, 1) if corners else size)
+        factors = theta.select(2, axes - 1 - axis).reshape([sizes[0]] + [1] * axes + [axes])
+        grid = grid + along(steps, axis + 1, axes + 2) * factors
+    return grid
