@@ -11,6 +11,8 @@ def is_integer_dtype(dtype: int | None):
 
 @decomposes("arange.start_step")
 def arange_by(start: float, end: float, step: float, dtype: int | None):
+    if dtype is not None and dtype == torch.int64:
+        start, end, step = float(int(start)), float(int(end)), float(int(step))
     count = math.ceil((end - start) / step)
     if is_integer_dtype(dtype):
         return torch.arange(count) * int(step) + int(start)
@@ -23,8 +25,8 @@ def arange_from(start: float, end: float, dtype: int | None):
 
 
 @decomposes("arange.default")
-def arange_to(end: float):
-    return torch.arange(math.ceil(end))
+def arange_to(end: float, dtype: int | None):
+    return arange_by(0.0, end, 1.0, dtype)
 
 
 @decomposes("range.step")

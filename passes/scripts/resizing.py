@@ -82,3 +82,68 @@ def affine_grid_generator(theta: Tensor, sizes: list[int], corners: bool):
         factors = theta.select(2, axes - 1 - axis).reshape([sizes[0]] + [1] * axes + [axes])
         grid = grid + along(steps, axis + 1, axes + 2) * factors
     return grid
+
+
+def interpolated(
+    x: Tensor, sizes: list[int] | None, factors: list[float] | None, mode: str, corners: bool
+):
+    axes = x.dim() - 2
+    if mode == "area":
+        return adaptive_average(x, scaled_sizes(x, sizes, factors))
+    if mode == "nearest":
+        if axes == 1:
+            return torch.upsample_nearest1d(x, sizes, factors)
+        if axes == 2:
+            return torch.upsample_nearest2d(x, sizes, factors)
+        return torch.upsample_nearest3d(x, sizes, factors)
+    if mode == "bicubic":
+        return torch.upsample_bicubic2d(x, sizes, corners, factors)
+    if axes == 1:
+        return torch.upsample_linear1d(x, sizes, corners, factors)
+    if axes == 2:
+        return torch.upsample_bilinear2d(x, sizes, corners, factors)
+    return torch.upsample_trilinear3d(x, sizes, corners, factors)
+
+
+@decomposes("__interpolate.scale_list __interpolate.size_list_scale_list")
+def interpolate_by_factors(
+    x: Tensor,
+    sizes: list[int] | None,
+    factors: list[float] | None,
+    mode: str,
+    corners: bool | None,
+    recomputes: bool | None,
+    antialias: bool,
+):
+    aligned = False if corners is None else corners
+    if factors is not None and recomputes is not None and not recomputes:
+        return interpolated(x, None, factors, mode, aligned)
+    return interpolated(x, scaled_sizes(x, sizes, factors), None, mode, aligned)
+
+
+@decomposes("__interpolate __upsample")
+def interpolate_by_factor(
+    x: Tensor,
+    sizes: list[int] | None,
+    factor: float | None,
+    mode: str,
+    corners: bool | None,
+    recomputes: bool | None = None,
+    antialias: bool = False,
+):
+    if factor is None:
+        return interpolate_by_factors(x, sizes, None, mode, corners, recomputes, antialias)
+    factors = [factor] * (x.dim() - 2)
+    return interpolate_by_factors(x, sizes, factors, mode, corners, recomputes, antialias)
+
+
+@decomposes("__upsample_nearest")
+def legacy_nearest(x: Tensor, sizes: list[int] | None, factor: float | None):
+    return interpolate_by_factor(x, sizes, factor, "nearest", None)
+
+
+@decomposes("__upsample_bilinear")
+def legacy_bilinear(x: Tensor, sizes: list[int] | None, factors: list[int] | None):
+    if factors is not None:
+        sizes = [x.size(2 + axis) * for_axis(factors, axis) for axis in range(2)]
+    return interpolate_by_factor(x, sizes, None, "bilinear", True)

@@ -79,12 +79,6 @@ def index_put(x: Tensor, indices: list[Tensor | None], values: Tensor, accumulat
     return put_or_add_at(x, where, assigned_to(x, values, where.size()), accumulate)
 
 
-@decomposes("index_put.hacked_twin")
-def index_put_by_tensors(x: Tensor, indices: list[Tensor], values: Tensor, accumulate: bool):
-    where = torch.index(element_positions(x), indices)
-    return put_or_add_at(x, where, assigned_to(x, values, where.size()), accumulate)
-
-
 @decomposes("_unsafe_index_put _index_put_impl")
 def unsafe_index_put(
     x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool, unsafe: bool = False
@@ -92,18 +86,8 @@ def unsafe_index_put(
     return torch.index_put(x, indices, values, accumulate)
 
 
-@decomposes("_unsafe_index_put.hacked_twin")
-def unsafe_index_put_by_tensors(x: Tensor, indices: list[Tensor], values: Tensor, accumulate: bool):
-    return torch.index_put(x, indices, values, accumulate)
-
-
 @decomposes("_unsafe_index")
 def unsafe_index(x: Tensor, indices: list[Tensor | None]):
-    return torch.index(x, indices)
-
-
-@decomposes("_unsafe_index.Tensor_hacked_twin")
-def unsafe_index_by_tensors(x: Tensor, indices: list[Tensor]):
     return torch.index(x, indices)
 
 
