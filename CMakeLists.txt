@@ -41,7 +41,7 @@ target_compile_options(lowerings PRIVATE -O1)
 
 shapeprop_layer(jit_passes passes/*.cpp passes/scripts/*.cpp passes/generalize/*.cpp
                 passes/specialize/*.cpp passes/state/*.cpp passes/functionalize/*.cpp
-                passes/decompose/*.cpp export/driver/*.cpp ops/*.cpp)
+                passes/decompose/*.cpp passes/differentiate/*.cpp export/driver/*.cpp ops/*.cpp)
 target_link_libraries(jit_passes PRIVATE Libtorch::torch nlohmann_json::nlohmann_json)
 target_precompile_headers(jit_passes PRIVATE passes/jit.h)
 

@@ -32,6 +32,8 @@ bool aliasesUnannotated(std::string_view name) {
                                                             "conj_physical",
                                                             "dequantize",
                                                             "to_dense",
+                                                            "to_sparse",
+                                                            "to_sparse_csr",
                                                             "lift",
                                                             "_unsafe_view",
                                                             "unsafe_split",

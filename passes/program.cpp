@@ -2,6 +2,7 @@
 
 #include "csrc/shape/interruption.h"
 #include "passes/indirect_calls.h"
+#include "passes/mkldnn.h"
 
 namespace shapeprop {
 namespace {
@@ -125,6 +126,7 @@ void inlineCalls(jit::Graph& graph, const std::optional<jit::Module>& self) {
   IndirectCalls indirect(graph, self);
   inlineBlock(graph.block(), indirect);
   indirect.removeWaits();
+  replaceMkldnnOperators(graph);
 }
 
 Program Program::of(const jit::Module& module, const std::string& method) {

@@ -1,61 +1,75 @@
-"""Print docs/operators.md from the operator table and the registries of rules.
+"""Print docs/operators.md from the operator table, the scripts and the registries of rules.
 
 scripts/run python scripts/list_operators.py > docs/operators.md
 """
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterable
-from itertools import groupby
+from pathlib import Path
 
 from shapeprop import _native, _onnx_native, _rules
 
 INTRODUCTION = """\
 # Operators
 
-An operator needs a rule for its shapes to be known, and an entry in the operator table to be
-exported. [Rules](rules.md) tells how to add either. `scripts/list_operators.py` writes this page.
+This page tells whether an operator has a shape rule, whether it can be exported and from which opset,
+and whether a gradient can be taken through it. [Rules](rules.md) tells how to add each, and
+`scripts/list_operators.py` writes the page.
 
-- The sections on export list the table's operators on tensors. One that is lowered becomes ONNX
-  nodes, and one that is decomposed is first rewritten into others. Either may refuse some
-  arguments. Writes, state, and complex and quantized layers are
-  [rewritten](export.md#what-is-rewritten) before the table is asked. From Python, PyTorch's
-  exporter takes a model that the table does not cover.
-- The other sections list the operators that have a rule. Any other gives unknown results, and the
-  report names it. An operator's in-place and `out=` forms use its rule.
+- An operator with no rule gives unknown results, and the report names it.
+- One that is exported may still refuse some arguments. Its least opset is the one that the first of
+  OpInfo's samples needs; other arguments may need a newer one, which the error then names.
+- In-place and `out=` forms go with their operator. The namespace is `aten` unless it is given.
 """
+LEAST_OPSETS = Path(__file__).with_name("least_opsets.tsv")
+#: Passes rewrite these before the table is asked.
+REWRITTEN = {
+    "as_strided", "as_strided_copy", "group_norm", "stride", "is_contiguous", "storage_offset", "dequantize",
+    "quantize_per_tensor", "int_repr", "quantized_lstm", "quantized_gru", "sparse_coo_tensor",
+    "sparse_csr_tensor", "_sparse_mm",
+}  # fmt: skip
+
+
+def plain(names: Iterable[str]) -> set[str]:
+    return {name.removeprefix("aten::").partition(".")[0] for name in names}
 
 
 def section(title: str, names: Iterable[str]) -> str:
-    listed = [f"`{name}`" for name in names]
+    listed = [f"`{name}`" for name in sorted(names)]
     text = textwrap.fill(", ".join(listed), 100, break_long_words=False)
     return f"\n## {title} ({len(listed)})\n\n{text}\n"
 
 
-def sections(subject: str, qualified_names: list[str]) -> str:
-    parts = [name.split("::") for name in qualified_names]
-    return "".join(
-        section(f"{subject}: `{namespace}`", [name for _, name in group])
-        for namespace, group in groupby(parts, key=lambda part: part[0])
-    )
-
-
-def export_sections() -> str:
-    table = _native.operator_table()
+def tensor_sections() -> str:
+    role, table = _native.Role, _native.operator_table()
+    ruled = plain(_rules.tensor_rule_names())
+    exported = plain(name for name, fate in table.items() if fate != "refused") | REWRITTEN
+    exported |= plain(_native.operators_with_scripts(role.DECOMPOSITION))
+    exported |= plain(_native.operators_with_scripts(role.COMPLEX_DECOMPOSITION))
+    exported |= {name for name in ruled if name.startswith("quantized::")}
+    differentiable = plain(_native.operators_with_scripts(role.DERIVATIVE))
+    opsets = dict(line.split() for line in LEAST_OPSETS.read_text().splitlines())
+    groups = defaultdict(list)
+    for name in (ruled | exported) - {n for n in ruled | exported if n.startswith("shapeprop::")}:
+        opset = int(opsets.get(name, 0)) if name in exported else 99
+        groups[opset or 98, name not in ruled, name not in differentiable].append(name)
     return "".join(
         section(
-            f"Export: {fate}",
-            sorted(name.removeprefix("aten::") for name in table if table[name] == fate),
+            {98: "Exported", 99: "Not exported"}.get(opset, f"Exported from opset {opset}")
+            + (", with no rule" if lacks_rule else ", with a rule")
+            + ("" if lacks_derivative else " and a derivative"),
+            names,
         )
-        for fate in ("lowered", "decomposed", "refused")
+        for (opset, lacks_rule, lacks_derivative), names in sorted(groups.items())
     )
 
 
 if __name__ == "__main__":
     print(
         INTRODUCTION
-        + export_sections()
-        + sections("Tensors", _rules.tensor_rule_names())
-        + sections("Numbers, strings and containers", _rules.script_rule_names())
-        + section("ONNX", _onnx_native.operators_with_rules()),
+        + tensor_sections()
+        + section("Rules for numbers, strings and containers", plain(_rules.script_rule_names()))
+        + section("Rules for ONNX", _onnx_native.operators_with_rules()),
         end="",
     )

@@ -62,9 +62,9 @@ void rewrite(Model& model, bool thoroughly, Warnings& warnings) {
 }
 
 /// Holds the ONNX walk's findings against sizes that meet the TorchScript constraints alone.
-class Referee {
+class CounterexampleSearch {
  public:
-  Referee(std::vector<Constraint> added, bool scriptIsComplete)
+  CounterexampleSearch(std::vector<Constraint> added, bool scriptIsComplete)
       : added_(std::move(added)), scriptIsComplete_(scriptIsComplete) {}
 
   std::optional<Disagreement> confirm(const Doubt& doubt) {
@@ -142,14 +142,14 @@ void walkAgainstScript(Model& model, const Facts& inputs, const Facts& outputs, 
     added = scope.constraints();
     use();
   }
-  Referee referee(std::move(added), scriptIsComplete);
+  CounterexampleSearch search(std::move(added), scriptIsComplete);
   for (const auto& [id, doubt] : seeds.doubts()) {
-    if (!result.inside) result.inside = referee.confirm(doubt);
+    if (!result.inside) result.inside = search.confirm(doubt);
   }
   for (const Doubt& doubt : outputDoubts) {
-    if (!result.atOutput) result.atOutput = referee.confirm(doubt);
+    if (!result.atOutput) result.atOutput = search.confirm(doubt);
   }
-  referee.reportExtraConstraints(result);
+  search.reportExtraConstraints(result);
 }
 
 }  // namespace
@@ -187,13 +187,6 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) try {
 } catch (const Undecidable& error) {
   // The walk goes on past an overflow, but rewriting and printing cannot.
   throw ModelError(error.what());
-}
-
-Finished finishExport(std::string_view bytes, const ExportFacts& facts) {
-  ModelFile file(bytes);
-  Finished result = finishModel(file.model(), facts);
-  result.model = file.serialize(facts.metadata);
-  return result;
 }
 
 Finished finishModel(Model& model, const ExportFacts& facts) {

@@ -18,7 +18,7 @@ struct AnnotateOptions {
   /// Specs that replace declared input shapes, in order or by name: "image:f32[B,3,H,W]".
   std::vector<std::string> inputs;
   Domain domain;
-  /// Also makes the graph leaner, as `finishExport` does.
+  /// Also makes the graph leaner, as export does.
   bool simplify = false;
   /// For a caller that holds the parsed model: lets the result be a patch, where that is enough.
   bool allowPatch = false;
@@ -75,12 +75,9 @@ struct Finished : Annotated {
 /// Throws `UsageError` for bytes that are no valid model, and `ModelError` if it cannot run.
 Annotated annotate(std::string_view model, const AnnotateOptions& options);
 
-/// The same for a model that was just converted, in the current `SymbolMap`. That map holds the
-/// symbols and constraints of the TorchScript analysis, and facts under ONNX value names: one for
-/// each graph input, and seeds for other values.
-Finished finishExport(std::string_view model, const ExportFacts& facts);
-
-/// The same in place, for a model that was built in memory. It writes no `model` and no metadata.
+/// The same in place for a model that was just lowered, in the current `SymbolMap`. That map holds
+/// the symbols and constraints of the TorchScript analysis, and facts under ONNX value names: one
+/// for each graph input, and seeds for other values. It writes no `model` and no metadata.
 Finished finishModel(struct Model& model, const ExportFacts& facts);
 
 /// The operators of the default domain that have a rule, sorted.

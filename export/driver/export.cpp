@@ -24,7 +24,7 @@ namespace {
 
 using namespace onnx_side;
 
-constexpr Range kOpsets{9, 20};
+constexpr Range kOpsets{9, 24};
 
 void refuse(const std::vector<std::string>& breaches) {
   constexpr size_t kMaxShown = 10;
@@ -61,8 +61,8 @@ class OnnxModel::Compilation {
   Compilation(Program program, const std::vector<std::string>& inputs, const ExportOptions& options,
               const ExportGraph::Weights& weights)
       : stages_(options.dumpStages),
-        graph_(std::move(program), inputs, options, weights, stages_, wantsDecomposition),
-        bridge_(options.bridge) {
+        bridge_(std::make_shared<Bridge>(options)),
+        graph_(std::move(program), inputs, options, weights, stages_, bridge_) {
     const SymbolMap::Guard guard(graph_.prepared().map);
     stages_.run({{"flatten", [&] { flatten(options); }}}, [&] { return print(flat_.graph.model); });
     stages_.run(
@@ -81,7 +81,7 @@ class OnnxModel::Compilation {
 
  private:
   void flatten(const ExportOptions& options) {
-    flat_ = flattenGraph(graph_, options, bridge_);
+    flat_ = flattenGraph(graph_, options, *bridge_);
     refuse(checkFlatGraph(flat_.graph.model));
   }
 
@@ -131,8 +131,8 @@ class OnnxModel::Compilation {
   }
 
   StageRunner stages_;
+  std::shared_ptr<Bridge> bridge_;
   ExportGraph graph_;
-  Bridge bridge_;
   Flattened flat_;
   LoweredGraph lowered_;
 };
@@ -164,6 +164,8 @@ const ExportSummary& OnnxModel::summary() const { return compilation_->summary.v
 const std::vector<at::Tensor>& OnnxModel::tensorsRead() const {
   return compilation_->source().tensorsRead;
 }
+
+std::string OnnxModel::text() const { return print(compilation_->model()); }
 
 void OnnxModel::write(const ByteSink& sink) const {
   streamModel(compilation_->model(), compilation_->metadata, sink);

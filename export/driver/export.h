@@ -1,7 +1,7 @@
 #pragma once
 
-#include "passes/analysis.h"
 #include "export/driver/options.h"
+#include "passes/analysis.h"
 
 /// Export to ONNX, with no Python. Everything here throws `UsageError` for a bad request, and
 /// `ModelError`, with source lines, for a model that cannot be exported.
@@ -54,6 +54,9 @@ class OnnxModel {
   const ExportSummary& summary() const;
   /// Every tensor that the results depend on.
   const std::vector<at::Tensor>& tensorsRead() const;
+  /// The graph, as `--dump-stages` writes it.
+  std::string text() const;
+
   void save(const std::string& path) const;
   /// Gives the bytes of the file piece by piece.
   void write(const std::function<void(std::string_view)>& sink) const;

@@ -1,28 +1,27 @@
 #include "export/driver/export_graph.h"
 
 #include "csrc/shape/defaults.h"
+#include "export/driver/ports.h"
+#include "export/driver/training_mode.h"
+#include "passes/decompose/complex.h"
+#include "passes/decompose/quantized.h"
+#include "passes/differentiate/differentiate.h"
+#include "passes/functionalize/functionalize.h"
+#include "passes/functionalize/lists.h"
 #include "passes/interpreter.h"
 #include "passes/liveness.h"
-#include "export/driver/ports.h"
-#include "passes/decompose/complex.h"
 #include "passes/specialize/fold.h"
-#include "passes/functionalize/functionalize.h"
-#include "passes/state/lift.h"
-#include "passes/functionalize/lists.h"
 #include "passes/specialize/members.h"
 #include "passes/specialize/nodes.h"
 #include "passes/specialize/pipeline.h"
-#include "passes/decompose/quantized.h"
+#include "passes/specialize/python_functions.h"
+#include "passes/state/lift.h"
 #include "passes/state/stateless.h"
-#include "passes/specialize/substitutes.h"
-#include "export/driver/training_mode.h"
 
 namespace shapeprop {
 namespace {
 
 using State = ExportOptions::State;
-
-constexpr int64_t kFirstAddingScatter = 16;
 
 /// The rewritten graph loses asserts and operators, but what they demanded still holds.
 void assumeConstraints(const Analysis& analysis, Domain& domain) {
@@ -118,6 +117,7 @@ std::vector<std::string> ExportGraph::settleState(Program& program, Request& req
     return findSlots(*original_);
   };
   Slots slots = analyzeCopy(stateless);
+  if (localizeOverwritten(program, slots)) slots = analyzeCopy(stateless);
   if (localizeUntouched(program, stateless, slots)) slots = analyzeCopy(stateless);
 
   const Slots afresh = policy == State::Freeze ? slots : slotsSetOnce(program, stateless, slots);
@@ -147,13 +147,13 @@ std::vector<std::string> ExportGraph::settleState(Program& program, Request& req
 
 ExportGraph::ExportGraph(Program program, std::vector<std::string> specs,
                          const ExportOptions& options, const Weights& weights, StageRunner& stages,
-                         const DecompositionQuery& wantsDecomposition) {
+                         std::shared_ptr<BackEnd> backEnd) {
   refuseHooks(program);
   jit::Graph& graph = *program.graph;
   weightNames = bindWeights(graph, weights);
   for (const auto& [name, tensor] : weights) weightOrder.push_back(tensor.unsafeGetTensorImpl());
   if (program.self) addTensorsOf(program.self->_ivalue(), weightOrder);
-  Request request{std::move(specs), options.domain, true};
+  Request request{std::move(specs), options.domain, std::move(backEnd)};
   if (options.weightsMayChange())
     request.replaceable.insert(weightOrder.begin(), weightOrder.end());
   Names pick = Pick(options.pick).groups();
@@ -169,20 +169,21 @@ ExportGraph::ExportGraph(Program program, std::vector<std::string> specs,
     request = forRewriting(request, options);
     assumeConstraints(promised, request.domain);
   };
-  stages.run({{"inline", [] {}}, {"state", settle}}, [&] { return program.graph->toString(); });
+  const auto inlineFunctions = [&] {
+    inlinePythonFunctions(graph, *request.backEnd);
+    detachWithoutGradients(graph);
+  };
+  stages.run({{"inline", inlineFunctions}, {"state", settle}},
+             [&] { return program.graph->toString(); });
 
   Pipeline pipeline(program, request);
-  rewrite(pipeline, options, stages, [&](aten::Operands operands, const aten::Call& call) {
-    return std::ranges::count(options.bridged, call.name()) == 0 &&
-           wantsDecomposition(operands, call);
-  });
+  rewrite(pipeline, options, stages);
   prepared_ = pipeline.take();
   stages.run({{"ports", [&] { flattenPorts(pipeline.operators, results, pick); }}},
              [&] { return program.graph->toString(); });
 }
 
-void ExportGraph::rewrite(Pipeline& pipeline, const ExportOptions& options, StageRunner& stages,
-                          const DecompositionQuery& isWanted) {
+void ExportGraph::rewrite(Pipeline& pipeline, const ExportOptions& options, StageRunner& stages) {
   const Program& program = pipeline.program();
   const std::string_view cure = cureForState(program, options.state);
   OperatorCache& operators = pipeline.operators;
@@ -213,6 +214,12 @@ void ExportGraph::rewrite(Pipeline& pipeline, const ExportOptions& options, Stag
           functional = functionalize(pipeline.analysis(), operators);
           pipeline.foldIf(functional.changed);
         }},
+       {"sparse", [&] { pipeline.foldIf(decomposeSparse(pipeline.analysis(), operators)); }},
+       {"differentiate",
+        [&] {
+          while (pipeline.foldIf(differentiate(pipeline.analysis(), operators)))
+            pipeline.sharpenBranches();
+        }},
        {"quantized",
         [&] {
           isQuantized = hasQuantizedLayers(*program.graph);
@@ -221,28 +228,29 @@ void ExportGraph::rewrite(Pipeline& pipeline, const ExportOptions& options, Stag
         }},
        {"complex",
         [&] {
-          pipeline.foldIf(decomposeTransforms(pipeline.analysis(), operators, isWanted));
-          pipeline.foldIf(decomposeComplex(pipeline.analysis(), operators));
+          const bool changed = decomposeComplex(pipeline.analysis(), operators);
+          pipeline.takeComplexAsPairs();
+          pipeline.foldIf(changed);
         }},
        {"decompose",
         [&] {
-          pipeline.settle([&] { return decompose(pipeline.analysis(), operators, isWanted); });
-          if (options.opset < kFirstAddingScatter) {
-            pipeline.foldIf(rewriteNodes(pipeline.analysis(), operators, substituteAddingScatter));
-          }
+          pipeline.settle([&] {
+            return decompose(pipeline.analysis(), operators) || decomposeListWrites(*program.graph);
+          });
           refuseWrittenTensors(*program.graph, functional.writtenState, weightNames, cure,
                                warnings);
         }},
-       {"lists", [&] { refuseListOperations(pipeline.analysis(), operators); }}},
+       {"lists",
+        [&] { pipeline.reanalyzeIf(localizeListWrites(pipeline.analysis(), operators)); }}},
       [&] { return program.graph->toString(); });
 }
 
 void ExportGraph::flattenPorts(OperatorCache& operators, const Names& results, const Names& pick) {
   const SymbolMap::Guard guard(prepared_->map);
   const size_t oldInputs = graph()->inputs().size();
-  Builder builder(*prepared_, true);
+  Builder builder(*prepared_);
   inputs = flattenInputs(*prepared_, builder);
-  fold(*prepared_, builder, operators, true);
+  fold(*prepared_, builder, operators);
   outputs = flattenOutputs(*prepared_, results, pick);
   removeDeadCode(*graph(), operators);
   for (size_t i = 0; i < oldInputs; ++i) {
@@ -278,7 +286,8 @@ Findings ExportGraph::walk(OperatorCache& operators) {
   Facts arguments;
   std::ranges::transform(inputs, std::back_inserter(arguments), &Port::fact);
   Findings findings;
-  Interpreter(operators, prepared_->state, findings, true).run(*graph(), arguments);
+  Interpreter(operators, prepared_->state, findings, prepared_->backEnd.get())
+      .run(*graph(), arguments);
   return findings;
 }
 

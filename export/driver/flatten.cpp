@@ -5,10 +5,11 @@
 #include <format>
 
 #include "csrc/shape/merge.h"
+#include "export/driver/port_names.h"
 #include "export/driver/weights.h"
+#include "passes/functionalize/lists.h"
 #include "passes/source.h"
 #include "passes/specialize/nodes.h"
-#include "export/driver/port_names.h"
 #include "passes/types.h"
 
 namespace shapeprop {
@@ -105,6 +106,7 @@ class Flattener {
             user->inputs().back()->type()->kind() != c10::TypeKind::IntType) {
           dtype = dtypeOf(findings_.of(user->inputs().back()));
         }
+        if (user->kind() == c10::aten::list) reached.push_back(user->output());
         if (owner == nullptr || owner->blocks().empty()) continue;
         const size_t skipped = owner->kind() == prim::If ? 0 : owner == user ? 2 : 1;
         if (std::ranges::count(reached, owner->output(position - skipped)) == 0)
@@ -125,25 +127,7 @@ class Flattener {
             : unknownOfType(*list->type()).asList().element);
   }
 
-  bool changesList(jit::Node* node) {
-    if (!node->kind().is_aten() || node->inputs().empty() || !isList(node->input(0))) return false;
-    const Operator& op = operators_.find(node);
-    return op.operands == aten::Operands::Script && !op.writes.empty();
-  }
-
-  /// The lists from outside the node that its blocks change.
-  std::vector<jit::Value*> listsChangedIn(jit::Node* node) {
-    std::vector<jit::Value*> lists;
-    for (jit::Block* block : node->blocks()) {
-      forEachNode(block, [&](jit::Node* inner) {
-        if (changesList(inner) && values_.contains(inner->input(0)) &&
-            std::ranges::count(lists, inner->input(0)) == 0) {
-          lists.push_back(inner->input(0));
-        }
-      });
-    }
-    return lists;
-  }
+  bool changesList(jit::Node* node) { return shapeprop::changesList(node, operators_); }
 
   ValueId renew(jit::Value* list) { return values_[list] = add(openList(list)); }
 
@@ -152,33 +136,23 @@ class Flattener {
       if (node->kind() == prim::Constant && addWeight(node->output())) continue;
       GraphNode copy = nodeFor(node);
       for (jit::Value* input : node->inputs()) copy.inputs.push_back(values_.at(input));
-      const std::vector<jit::Value*> changed =
-          changesList(node) ? std::vector{node->input(0)} : listsChangedIn(node);
-      copyBlocks(node, changed, copy);
+      copyBlocks(node, copy);
       for (jit::Value* output : node->outputs()) {
         if (!changesList(node) || !isList(output)) copy.outputs.push_back(define(output));
       }
-      for (jit::Value* list : changed) copy.outputs.push_back(renew(list));
+      if (changesList(node)) copy.outputs.push_back(renew(node->input(0)));
       for (jit::Value* output : node->outputs()) values_.try_emplace(output, copy.outputs.back());
       graph.nodes.push_back(std::move(copy));
     }
   }
 
-  /// Each of the `changed` lists becomes a further result, and of a loop a further variable.
-  void copyBlocks(jit::Node* node, const std::vector<jit::Value*>& changed, GraphNode& copy) {
+  void copyBlocks(jit::Node* node, GraphNode& copy) {
     const bool isLoop = node->kind() == prim::Loop;
-    ValueIds before;
-    for (jit::Value* list : changed) before.push_back(values_.at(list));
-    if (isLoop) copy.inputs.insert(copy.inputs.end(), before.begin(), before.end());
     for (jit::Block* block : node->blocks()) {
       Graph& graph = model_.graphs.emplace_back();
       for (jit::Value* input : block->inputs()) graph.inputs.push_back(define(input));
-      for (size_t i = 0; i < changed.size(); ++i) {
-        values_[changed[i]] = isLoop ? graph.inputs.emplace_back(renew(changed[i])) : before[i];
-      }
       copyNodes(block, graph);
       for (jit::Value* output : block->outputs()) graph.outputs.push_back(values_.at(output));
-      for (jit::Value* list : changed) graph.outputs.push_back(values_.at(list));
       copy.attributes.push_back(attributeOf(model_, {isLoop                    ? "body"
                                                      : copy.attributes.empty() ? "then"
                                                                                : "else",
@@ -204,7 +178,7 @@ class Flattener {
     copy.op = key.substr(key.find("::") + 2);
     copy.origin = &model_.origins.emplace_back(
         node->kind() == prim::Constant ? "" : modulePathOf(node), [node] { return siteOf(node); });
-    if (options_.bridge && std::ranges::count(options_.bridged, node->kind().toQualString()) > 0) {
+    if (!isPlain && bridge_.isLoweredByUser(node)) {
       result_.graph.ownLowerings[copy.origin] = bridge_.loweringOf(node);
     }
     return copy;

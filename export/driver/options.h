@@ -8,7 +8,8 @@
 
 namespace torch::jit {
 struct Graph;
-}
+struct Node;
+}  // namespace torch::jit
 
 namespace shapeprop {
 
@@ -31,8 +32,13 @@ struct ExportOptions {
     Inputs,
   };
 
-  /// Takes a graph of one node, and gives a serialized ONNX model with the same inputs and outputs.
-  using Bridge = std::function<std::string(const std::shared_ptr<torch::jit::Graph>&)>;
+  /// The way to the lowerings that a user wrote in Python.
+  struct Bridge {
+    std::function<bool(torch::jit::Node*)> lowers;
+    /// Takes a graph of one node, and gives a serialized ONNX model with the same inputs and
+    /// outputs.
+    std::function<std::string(const std::shared_ptr<torch::jit::Graph>&)> convert;
+  };
 
   std::string method = "forward";
   Domain domain;
@@ -61,8 +67,6 @@ struct ExportOptions {
   bool guardDefaults = false;
   /// A folder for the graph after each stage, or empty.
   std::string dumpStages;
-  /// Operators such as "aten::erfc" that the user has a lowering for, and the way to reach it.
-  std::vector<std::string> bridged;
   Bridge bridge;
 
   static State stateOf(bool lift, bool freeze) {

@@ -1,7 +1,7 @@
 #include "export/driver/ports.h"
 
-#include "passes/state/lift.h"
 #include "passes/specialize/nodes.h"
+#include "passes/state/lift.h"
 #include "passes/types.h"
 
 namespace shapeprop {
@@ -127,23 +127,6 @@ std::vector<Result> picked(const std::vector<Result>& results,
   return kept;
 }
 
-std::vector<jit::Node*> constantsByFirstUse(jit::Graph& graph) {
-  std::vector<jit::Node*> constants;
-  std::unordered_set<jit::Node*> seen;
-  const auto note = [&](at::ArrayRef<jit::Value*> values) {
-    for (jit::Value* value : values) {
-      jit::Node* node = value->node();
-      if (node->kind() == prim::Constant && seen.insert(node).second) constants.push_back(node);
-    }
-  };
-  forEachNode(graph.block(), [&](jit::Node* node) {
-    note(node->inputs());
-    for (jit::Block* block : node->blocks()) note(block->outputs());
-  });
-  note(graph.outputs());
-  return constants;
-}
-
 }  // namespace
 
 std::vector<Port> flattenInputs(const Analysis& analysis, Builder& builder) {
@@ -180,37 +163,6 @@ std::vector<Port> flattenOutputs(const Analysis& analysis, const std::vector<std
   }
   if (ports.empty()) throw ModelError("cannot export a model that returns no tensor");
   return ports;
-}
-
-std::vector<c10::IValue> liftWeights(const Analysis& analysis, const WeightNames& names) {
-  jit::Graph& graph = *analysis.program.graph;
-  std::vector<c10::IValue> values;
-  std::unordered_map<const void*, jit::Value*> lifted;
-  for (jit::Node* node : constantsByFirstUse(graph)) {
-    const auto value = jit::toIValue(node->output());
-    if (!value || !(value->isTensor() || value->isObject())) continue;
-    const void* key = value->isTensor() ? value->unsafeToTensorImpl() : value->internalToPointer();
-    if (!names.contains(key)) {
-      if (value->isTensor()) node->t_(c10::attr::value, value->toTensor().detach());
-      if (value->isTensor()) node->output()->inferTypeFrom(node->t(c10::attr::value));
-      continue;
-    }
-    jit::Value*& input = lifted[key];
-    if (input == nullptr) {
-      input = graph.addInput(names.at(key));
-      if (value->isTensor()) {
-        values.emplace_back(value->toTensor().detach());
-        input->inferTypeFrom(values.back().toTensor());
-      } else {
-        // The exporter unpacks quantized weights from their saved state.
-        values.push_back(jit::Object(value->toObject()).run_method("__getstate__"));
-        input->setType(node->output()->type());
-      }
-    }
-    node->output()->replaceAllUsesWith(input);
-    node->destroy();
-  }
-  return values;
 }
 
 }  // namespace shapeprop

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "passes/specialize/builder.h"
 #include "export/driver/export_graph.h"
+#include "passes/specialize/builder.h"
 
 /// Makes the edges of a graph flat, as an ONNX file's are.
 namespace shapeprop {
@@ -15,8 +15,5 @@ std::vector<ExportGraph::Port> flattenInputs(const Analysis& analysis, Builder& 
 std::vector<ExportGraph::Port> flattenOutputs(const Analysis& analysis,
                                               const std::vector<std::string>& names,
                                               const std::vector<std::string>& pick);
-
-/// Turns the constants that are weights into named inputs, and returns their values.
-std::vector<c10::IValue> liftWeights(const Analysis& analysis, const WeightNames& names);
 
 }  // namespace shapeprop

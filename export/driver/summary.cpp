@@ -93,6 +93,7 @@ ExportSummary summarize(const ExportGraph& graph, std::vector<std::string> input
                         std::vector<std::string> outputNames) {
   inputNames.resize(graph.inputs.size());
   ExportSummary summary{graph.original(), std::move(inputNames), std::move(outputNames)};
+  summary.analysis.backEnd = nullptr;
   for (const ExportGraph::Port& output : graph.outputs) summary.sources.push_back(output.name);
   for (const Site& site : graph.removedBranches) {
     if (!site.file.empty() && std::ranges::count(summary.removedBranches, site.location()) == 0) {

@@ -14,7 +14,7 @@ namespace {
 using namespace onnx_side;
 
 /// A result may be larger than the weights that it comes from, up to this many elements.
-constexpr int64_t kMaxGrownElements = 1 << 16;
+constexpr int64_t kMaxGrownElements = 1 << 12;
 
 /// How to compute a weight. Nothing is kept of the result, so one weight at a time is in memory.
 class Recipe final : public Weight {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 
 #include "export/proto/schema.h"
 #include "export/rules/call.h"
@@ -28,9 +29,15 @@ bool lacksKernel(std::string_view op, DType dtype) {
       {"Resize", {Bool, Int16}},
       {"ScatterElements", {Bool}},
       {"Trilu", {UInt8, Int8, Int16, Int32}},
+      {"Unique", {Bool, UInt8, Int16, Int32, Float16}},
       {"Where", {Bool, Int8, Int16}}};
   const auto found = kGaps.find(op);
   return found != kGaps.end() && std::ranges::count(found->second, dtype) > 0;
+}
+
+/// No float holds every integer, and ONNX Runtime has these only in float32.
+bool takesOnlyFloats(std::string_view op) {
+  return op.starts_with("Conv") || op.ends_with("AveragePool");
 }
 
 /// The types that hold its values, best first. A double holds an int64 only up to 2^53.
@@ -53,9 +60,34 @@ std::vector<DType> widerThan(DType dtype) {
   throw Refusal(std::format("ONNX has no {}; compute it in another dtype", what));
 }
 
+std::unordered_map<std::string_view, Adapter>& adapters() {
+  static std::unordered_map<std::string_view, Adapter> byOperator;
+  return byOperator;
+}
+
+Substitute adaptToOpset(Emitter& emit, Draft& draft) {
+  const auto found = adapters().find(draft.op);
+  if (found == adapters().end() || emit.opset() >= found->second.until) return std::nullopt;
+  return found->second.adapt(emit, draft);
+}
+
 }  // namespace
 
+Adapters::Adapters(std::initializer_list<Adapter> entries) {
+  for (const Adapter& adapter : entries) {
+    for (const auto op : std::views::split(adapter.ops, ' '))
+      adapters()[std::string_view(op.begin(), op.end())] = adapter;
+  }
+}
+
+void needs(int64_t opset, const Draft& draft) {
+  throw Refusal(
+      std::format("it needs a form of ONNX's {} that is newer; use a newer opset, {} or later",
+                  draft.op, opset));
+}
+
 Tensors legalize(Emitter& emit, Draft draft) {
+  if (auto replaced = avoidFaultyKernel(emit, draft)) return *std::move(replaced);
   if (auto replaced = adaptToOpset(emit, draft)) return *std::move(replaced);
   const Schema* schema = findSchema(draft.op, emit.opset());
   if (schema == nullptr) refuse(emit, draft, SIZE_MAX);
@@ -67,7 +99,8 @@ Tensors legalize(Emitter& emit, Draft draft) {
     const DType own = draft.inputs[i].dtype();
     if (isComplex(own)) throw Refusal("ONNX cannot do that to a complex tensor");
     if (own == Unknown || runs(own)) continue;
-    if (draft.op == "Cast") refuse(emit, draft, i);
+    if (draft.op == "Cast" || (!isFloating(own) && takesOnlyFloats(draft.op)))
+      refuse(emit, draft, i);
     const std::vector<DType> candidates = widerThan(own);
     const auto wide = std::ranges::find_if(candidates, runs);
     if (wide == candidates.end()) refuse(emit, draft, i);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "export/lower/emitter.h"
 
 /// Lowerings are written once, for `Emitter::kOpset` and for any dtype. The legalizer adapts each
@@ -10,8 +12,39 @@ namespace shapeprop::onnx_side {
 /// would do, if there are none.
 Tensors legalize(Emitter& emit, Draft draft);
 
-/// opsets.cpp: changes the draft to the form that it has in the model's opset, or else emits other
-/// nodes in its place and returns their results.
-std::optional<Tensors> adaptToOpset(Emitter& emit, Draft& draft);
+using Substitute = std::optional<Tensors>;
+
+struct Adapter {
+  std::string_view ops;
+  /// It applies below this opset.
+  int64_t until;
+  /// Changes the draft to the form that it has in the model's opset, or else emits other nodes in
+  /// its place and returns their results.
+  Substitute (*adapt)(Emitter&, Draft&);
+};
+
+/// Enters its adapters when it is constructed.
+struct Adapters {
+  Adapters(std::initializer_list<Adapter> entries);
+};
+
+/// Throws `Refusal`.
+[[noreturn]] void needs(int64_t opset, const Draft& draft);
+
+/// kernels.cpp: emits other nodes in the place of one that ONNX Runtime lacks or gets wrong.
+std::optional<Tensors> avoidFaultyKernel(Emitter& emit, const Draft& draft);
+
+/// einsum.cpp: the same by matrix products, for an opset that has no `Einsum`.
+Tensor multiplyOut(std::string_view equation, const Tensors& operands);
+
+template <typename Value>
+Value settingOf(const Draft& draft, std::string_view name, Value otherwise) {
+  const auto found = std::ranges::find(draft.settings, name, &Setting::name);
+  return found == draft.settings.end() ? otherwise : std::get<Value>(found->data);
+}
+
+inline Tensor operandOf(const Draft& draft, size_t position) {
+  return position < draft.inputs.size() ? draft.inputs[position] : Tensor();
+}
 
 }  // namespace shapeprop::onnx_side

@@ -1,39 +1,24 @@
+// Operators whose operands, attributes or meaning were others in an older opset.
+
 #include <algorithm>
 #include <format>
 #include <limits>
 #include <ranges>
 
 #include "csrc/shape/kernels/contents.h"
+#include "csrc/shape/kernels/slice.h"
 #include "export/legalize/legalize.h"
 
 namespace shapeprop::onnx_side {
 namespace {
 
-using Replacement = std::optional<Tensors>;
-
-template <typename Value>
-Value settingOf(const Draft& draft, std::string_view name, Value otherwise) {
-  const auto found = std::ranges::find(draft.settings, name, &Setting::name);
-  return found == draft.settings.end() ? otherwise : std::get<Value>(found->data);
-}
-
 void drop(Draft& draft, std::string_view name) {
   std::erase_if(draft.settings, [&](const Setting& setting) { return setting.name == name; });
-}
-
-Tensor operandOf(const Draft& draft, size_t position) {
-  return position < draft.inputs.size() ? draft.inputs[position] : Tensor();
 }
 
 std::optional<Axes> constantIntegers(const Tensor& tensor) {
   const auto values = knownIntegers(tensor.fact());
   return values ? constantsOf(*values) : std::nullopt;
-}
-
-[[noreturn]] void needs(int64_t opset, const Draft& draft) {
-  throw Refusal(
-      std::format("it needs a form of ONNX's {} that is newer; use a newer opset, {} or later",
-                  draft.op, opset));
 }
 
 /// Until `since`, these operands were attributes.
@@ -55,12 +40,12 @@ void toAttributes(Draft& draft, int64_t since, std::initializer_list<std::string
 }
 
 template <int64_t kSince>
-Replacement axesAsAttribute(Emitter& /*emit*/, Draft& draft) {
+Substitute axesAsAttribute(Emitter& /*emit*/, Draft& draft) {
   toAttributes(draft, kSince, {"axes"});
   return {};
 }
 
-Replacement split(Emitter& /*emit*/, Draft& draft) {
+Substitute split(Emitter& /*emit*/, Draft& draft) {
   if (constantIntegers(draft.inputs[1])) {
     toAttributes(draft, 13, {"split"});
     return {};
@@ -74,13 +59,26 @@ Replacement split(Emitter& /*emit*/, Draft& draft) {
   return pieces;
 }
 
-Replacement slice(Emitter& /*emit*/, Draft& draft) {
-  if (operandOf(draft, 4)) needs(10, draft);
-  toAttributes(draft, 10, {"starts", "ends", "axes"});
-  return {};
+Substitute slice(Emitter& emit, Draft& draft) {
+  if (!operandOf(draft, 4) && constantIntegers(draft.inputs[1]) &&
+      constantIntegers(draft.inputs[2])) {
+    toAttributes(draft, 10, {"starts", "ends", "axes"});
+    return {};
+  }
+  const auto only = [&](size_t position) {
+    const auto values = knownIntegers(operandOf(draft, position).fact());
+    if (!values || values->size() != 1) needs(10, draft);
+    return values->front();
+  };
+  const Tensor& x = draft.inputs[0];
+  const int64_t axis = only(3).value();
+  const Expr step = operandOf(draft, 4) ? only(4) : 1;
+  const auto [start, length] = shapeprop::slice(x.dim(axis), only(1), only(2), step);
+  return Tensors{x.gather(axis, emit.range(length) * emit.scalar(step, DType::Int64) +
+                                    emit.scalar(start, DType::Int64))};
 }
 
-Replacement gather(Emitter& /*emit*/, Draft& draft) {
+Substitute gather(Emitter& /*emit*/, Draft& draft) {
   // An index could not count from the end.
   const auto& extremes = draft.inputs[1].fact().extremes;
   const auto indices = constantIntegers(draft.inputs[1]);
@@ -94,7 +92,7 @@ Replacement gather(Emitter& /*emit*/, Draft& draft) {
 }
 
 /// It normalised over all the axes from the given one on.
-Replacement softmax(Emitter& emit, Draft& draft) {
+Substitute softmax(Emitter& emit, Draft& draft) {
   const Tensor& x = draft.inputs[0];
   const int64_t axis = settingOf<int64_t>(draft, "axis", -1);
   if (axis == -1 || axis == x.rank() - 1) return {};
@@ -102,15 +100,7 @@ Replacement softmax(Emitter& emit, Draft& draft) {
   return Tensors{last.transpose(axis, -1)};
 }
 
-Replacement orEqual(Emitter& /*emit*/, Draft& draft) {
-  const Tensor& a = draft.inputs[0];
-  const Tensor& b = draft.inputs[1];
-  const bool isLess = draft.op == "LessOrEqual";
-  if (!isFloating(a.dtype())) return Tensors{~(isLess ? a > b : a < b)};
-  return Tensors{(isLess ? a < b : a > b) | equal(a, b)};
-}
-
-Replacement equalFloats(Emitter& /*emit*/, Draft& draft) {
+Substitute equalFloats(Emitter& /*emit*/, Draft& draft) {
   const Tensor& a = draft.inputs[0];
   const Tensor& b = draft.inputs[1];
   if (!isFloating(a.dtype())) return {};
@@ -118,14 +108,14 @@ Replacement equalFloats(Emitter& /*emit*/, Draft& draft) {
   return Tensors{~((a < b) | (a > b) | isNan(a) | isNan(b))};
 }
 
-Replacement extremum(Emitter& /*emit*/, Draft& draft) {
+Substitute extremum(Emitter& /*emit*/, Draft& draft) {
   if (isFloating(draft.inputs[0].dtype())) return {};
   const Tensor& a = draft.inputs[0];
   const Tensor& b = draft.inputs[1];
   return Tensors{where(draft.op == "Min" ? a < b : a > b, a, b)};
 }
 
-Replacement clip(Emitter& emit, Draft& draft) {
+Substitute clip(Emitter& emit, Draft& draft) {
   Tensor x = draft.inputs[0];
   const auto isFixed = [](const Tensor& bound) { return !bound || isConstant(bound.fact()); };
   if (x.dtype() == DType::Float32 && emit.opset() >= 11) return {};
@@ -138,50 +128,12 @@ Replacement clip(Emitter& emit, Draft& draft) {
   return Tensors{operandOf(draft, 2) ? binary("Min", x, draft.inputs[2]) : x};
 }
 
-Replacement pad(Emitter& /*emit*/, Draft& draft) {
+Substitute pad(Emitter& /*emit*/, Draft& draft) {
   toAttributes(draft, 11, {"pads", "value"});
   return {};
 }
 
-Replacement range(Emitter& emit, Draft& draft) {
-  const Tensor& start = draft.inputs[0];
-  const Tensor& step = draft.inputs[2];
-  const Tensor span = (draft.inputs[1] - start).to(DType::Float32) / step.to(DType::Float32);
-  const Tensor count = binary("Max", span.apply("Ceil"), 0).to(DType::Int64).reshape(Dims{1});
-  const Tensor positions = emit.full(count, emit.constant(1, DType::Int64)).apply("NonZero");
-  return Tensors{positions.squeeze({0}).to(start.dtype()) * step + start};
-}
-
-Replacement remainder(Emitter& /*emit*/, Draft& draft) {
-  const Tensor& a = draft.inputs[0];
-  const Tensor& b = draft.inputs[1];
-  if (isFloating(a.dtype())) needs(10, draft);
-  const Tensor rest = a - a / b * b;
-  if (settingOf<int64_t>(draft, "fmod", 0) != 0) return Tensors{rest};
-  return Tensors{where(~equal(rest, 0) & binary("Xor", rest < 0, b < 0), rest + b, rest)};
-}
-
-Replacement layerNormalization(Emitter& /*emit*/, Draft& draft) {
-  const Tensor& given = draft.inputs[0];
-  const Tensor x = bitWidth(given.dtype()) < 32 ? given.to(DType::Float32) : given;
-  Axes axes;
-  for (int64_t axis = settingOf<int64_t>(draft, "axis", -1); axis < 0; ++axis) axes.push_back(axis);
-  const Tensor centred = x - x.reduce("ReduceMean", axes, true);
-  const Tensor variance = binary("Pow", centred, 2).reduce("ReduceMean", axes, true);
-  const Tensor deviation = (variance + settingOf(draft, "epsilon", 1e-5)).apply("Sqrt");
-  const Tensor scaled = (centred / deviation).to(given.dtype()) * draft.inputs[1];
-  return Tensors{operandOf(draft, 2) ? scaled + draft.inputs[2] : scaled};
-}
-
-Replacement triangle(Emitter& emit, Draft& draft) {
-  const Tensor& x = draft.inputs[0];
-  const Tensor diagonal = emit.range(x.dim(-2)).unsqueeze({1}) + draft.inputs[1];
-  const Tensor columns = emit.range(x.dim(-1));
-  const bool isUpper = settingOf<int64_t>(draft, "upper", 1) != 0;
-  return Tensors{where(isUpper ? columns < diagonal : columns > diagonal, 0, x)};
-}
-
-Replacement resize(Emitter& emit, Draft& draft) {
+Substitute resize(Emitter& emit, Draft& draft) {
   if (emit.opset() < 11) {
     const bool isPlain = settingOf<std::string_view>(draft, "mode", "") == "nearest";
     if (!isPlain || !operandOf(draft, 2)) needs(11, draft);
@@ -196,15 +148,20 @@ Replacement resize(Emitter& emit, Draft& draft) {
   return {};
 }
 
-Replacement scatter(Emitter& emit, Draft& draft) {
+Substitute scatter(Emitter& emit, Draft& draft) {
   if (!settingOf<std::string_view>(draft, "reduction", "").empty()) needs(16, draft);
   if (emit.opset() < 11) draft.op = "Scatter";
   return {};
 }
 
-Replacement topK(Emitter& emit, Draft& draft) {
-  if (settingOf<int64_t>(draft, "largest", 1) == 0) needs(11, draft);
+Substitute topK(Emitter& emit, Draft& draft) {
+  const bool isAscending = settingOf<int64_t>(draft, "largest", 1) == 0;
   drop(draft, "largest");
+  if (isAscending) {
+    draft.inputs[0] = 0 - draft.inputs[0];
+    const Tensors results = emit.emit(draft);
+    return Tensors{0 - results[0], results[1]};
+  }
   const auto count = constantIntegers(draft.inputs[1]);
   if (emit.opset() == 10) return {};
   if (!count) needs(10, draft);
@@ -213,14 +170,7 @@ Replacement topK(Emitter& emit, Draft& draft) {
   return {};
 }
 
-struct Adapter {
-  std::string_view ops;
-  /// It applies below this opset.
-  int64_t until;
-  Replacement (*adapt)(Emitter&, Draft&);
-};
-
-const std::vector<Adapter> kAdapters{
+const Adapters kOlderForms{
     {"ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceSumSquare", 18,
      axesAsAttribute<18>},
     {"ReduceSum Squeeze Unsqueeze", 13, axesAsAttribute<13>},
@@ -228,15 +178,10 @@ const std::vector<Adapter> kAdapters{
     {"Slice", 10, slice},
     {"Gather", 11, gather},
     {"Softmax LogSoftmax", 13, softmax},
-    {"LessOrEqual GreaterOrEqual", 12, orEqual},
     {"Equal", 11, equalFloats},
     {"Min Max", 12, extremum},
     {"Clip", 12, clip},
     {"Pad", 11, pad},
-    {"Range", 11, range},
-    {"Mod", 10, remainder},
-    {"LayerNormalization", 17, layerNormalization},
-    {"Trilu", 14, triangle},
     {"Resize", 18, resize},
     {"ScatterElements", 16, scatter},
     {"TopK", 11, topK},
@@ -244,33 +189,9 @@ const std::vector<Adapter> kAdapters{
     {"Reshape", 14,
      [](Emitter&, Draft& draft) {
        drop(draft, "allowzero");
-       return Replacement();
-     }},
-    {"HardSwish", 14,
-     [](Emitter& emit, Draft& draft) -> Replacement {
-       return Tensors{draft.inputs[0] * emit.op("HardSigmoid", draft.inputs, {{"alpha", 1.0 / 6}})};
-     }},
-    {"Mish", 18,
-     [](Emitter&, Draft& draft) -> Replacement {
-       return Tensors{draft.inputs[0] * draft.inputs[0].apply("Softplus").apply("Tanh")};
+       return Substitute();
      }},
 };
 
 }  // namespace
-
-std::optional<Tensors> adaptToOpset(Emitter& emit, Draft& draft) {
-  static const auto kByOperator = [] {
-    std::unordered_map<std::string_view, const Adapter*> adapters;
-    for (const Adapter& adapter : kAdapters) {
-      for (const auto op : std::views::split(adapter.ops, ' ')) {
-        adapters[std::string_view(op.begin(), op.end())] = &adapter;
-      }
-    }
-    return adapters;
-  }();
-  const auto found = kByOperator.find(draft.op);
-  if (found == kByOperator.end() || emit.opset() >= found->second->until) return std::nullopt;
-  return found->second->adapt(emit, draft);
-}
-
 }  // namespace shapeprop::onnx_side

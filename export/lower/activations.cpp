@@ -82,7 +82,6 @@ Results glu(Op op) {
 Results dropout(Op op) {
   if (!op.flag("train")) return op.input(0);
   if (op.isDefault("p", 1)) return op.input(0) * 0;
-  if (op.emit.opset() < 12) throw Refusal("it drops values; use a newer opset, 12 or later");
   return op.emit.op("Dropout",
                     {op.input(0), op.input("p", DType::Float32), op.emit.constant(1, DType::Bool)});
 }
@@ -123,7 +122,6 @@ const Lowerings kActivations{
         {"softmax _softmax special_softmax", softmax("Softmax")},
         {"log_softmax _log_softmax special_log_softmax", softmax("LogSoftmax")},
         {"dropout", dropout},
-        {"threshold log_sigmoid", {}, always},
     }};
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "csrc/shape/kernels/contents.h"
+#include "export/lower/fusions.h"
 #include "passes/rules/types.h"
 
 namespace shapeprop::onnx_side {
@@ -129,11 +130,11 @@ Results interpolate(Op op) {
 const Lowerings kArithmetic{
     aten::Operands::Tensors,
     {
-        {"add", [](Op op) { return op.input(0, computeType(op)) + scaled(op, 1); }},
+        {"add", [](Op op) { return fused(op.input(0, computeType(op)) + scaled(op, 1)); }},
         {"sub subtract", [](Op op) { return op.input(0, computeType(op)) - scaled(op, 1); }},
         {"rsub", [](Op op) { return op.input(1, computeType(op)) - scaled(op, 0); }},
         {"mul multiply",
-         [](Op op) { return op.input(0, computeType(op)) * op.input(1, computeType(op)); }},
+         [](Op op) { return fused(op.input(0, computeType(op)) * op.input(1, computeType(op))); }},
         {"div divide true_divide", divide},
         {"floor_divide", [](Op op) { return floorDivide(op.promoted(0), op.promoted(1)); }},
         {"remainder", [](Op op) { return remainder(op.promoted(0), op.promoted(1)); }},
@@ -204,12 +205,6 @@ const Lowerings kArithmetic{
          [](Op op) { return where(op.input(0, DType::Bool), op.promoted(1), op.promoted(2)); }},
         {"masked_fill",
          [](Op op) { return where(op.input(1, DType::Bool), op.promoted(2), op.input(0)); }},
-        {"exp2 expm1 log1p erfc frac deg2rad rad2deg sinc signbit isposinf isneginf logaddexp "
-         "hypot "
-         "xlogy copysign isclose fmax fmin atan2 arctan2 sgn addcdiv bitwise_right_shift "
-         "__rshift__",
-         {},
-         always},
     }};
 
 }  // namespace
@@ -242,7 +237,7 @@ Tensor truncate(const Tensor& x) {
 DType commonType(Op op) {
   if (op[0].isTensor() || op[1].isTensor()) return aten::resultType(op.arguments().first(2));
   if (!op[0].isNumber() || !op[1].isNumber()) {
-    throw Refusal("it compares lists that depend on data; compare tensors instead");
+    throw Refusal("it compares values that are no numbers; compare tensors instead");
   }
   return promote(dtypeOf(op[0]), dtypeOf(op[1]));
 }

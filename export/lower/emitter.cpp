@@ -122,9 +122,10 @@ GraphNode Emitter::nodeOf(const Draft& draft) {
 
 Tensors Emitter::emitLegal(const Draft& draft) {
   GraphNode node = nodeOf(draft);
-  const Facts results = draft.result ? Facts{*draft.result} : inferResults(model_, node);
-  for (size_t i = 0; i < std::min(results.size(), node.outputs.size()); ++i) {
-    model_[node.outputs[i]].fact = results[i];
+  if (draft.result) {
+    model_[node.outputs[0]].fact = *draft.result;
+  } else {
+    infer(node);
   }
   lighten(node, scope().block);
   if (const auto same = passedThrough(node, scope().block); same && draft.resultCount == 1) {
@@ -154,15 +155,19 @@ Tensors Emitter::place(GraphNode node) {
   return results;
 }
 
-Tensors Emitter::splice(const GraphNode& foreign, const Tensors& inputs) {
-  GraphNode node = nodeOf({foreign.op, inputs, {}, foreign.outputs.size()});
-  node.domain = foreign.domain;
-  node.opset = foreign.opset;
-  node.attributes.assign(foreign.attributes.begin(), foreign.attributes.end());
+void Emitter::infer(const GraphNode& node) {
   const Facts results = inferResults(model_, node);
   for (size_t i = 0; i < std::min(results.size(), node.outputs.size()); ++i) {
     model_[node.outputs[i]].fact = results[i];
   }
+}
+
+Tensors Emitter::emitCustom(std::string_view domain, int64_t version, const Draft& draft) {
+  GraphNode node = nodeOf(draft);
+  node.op = model_.keep(draft.op);
+  node.domain = model_.keep(domain);
+  node.opset = version;
+  if (draft.result) model_[node.outputs[0]].fact = *draft.result;
   return place(std::move(node));
 }
 

@@ -49,8 +49,14 @@ class Emitter {
   Tensors emit(Draft draft);
   /// The same, for the legalizer: the node must be valid in the model's opset as it stands.
   Tensors emitLegal(const Draft& draft);
-  /// Copies a node of another model, which must outlive this one.
-  Tensors splice(const GraphNode& node, const Tensors& inputs);
+  /// A node of another domain. Nothing is known of its results but the draft's `result`.
+  Tensors emitCustom(std::string_view domain, int64_t version, const Draft& draft);
+  /// splice.cpp: copies the graph of another model, which must outlive this one.
+  Tensors splice(const Model& fragment, const Tensors& inputs);
+  /// The node in reach that computes the tensor, or null.
+  const GraphNode* producer(const Tensor& tensor) const {
+    return scopes_.back().block.producer(tensor.id());
+  }
 
   /// A 0-d tensor.
   Tensor constant(double number, DType dtype);
@@ -89,6 +95,8 @@ class Emitter {
                const Facts& results);
 
  private:
+  class Splicer;
+
   struct Scope {
     Scope(Model& model, Graph& graph, const Scope* outer);
 
@@ -101,6 +109,8 @@ class Emitter {
   ValueId newValue(Fact fact);
   GraphNode nodeOf(const Draft& draft);
   Tensors place(GraphNode node);
+  /// Gives the results the facts that the operator's rule, or else its schema, infers.
+  void infer(const GraphNode& node);
   Tensors placeWithSubgraphs(const Draft& draft, const Facts& results);
   void open();
   Graph& close(const Tensors& outputs);

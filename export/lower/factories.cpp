@@ -69,7 +69,6 @@ const Lowerings kFactories{
         {"rand rand_like", [](Op op) { return randomNumbers(op, "RandomUniformLike"); }},
         {"randn randn_like", [](Op op) { return randomNumbers(op, "RandomNormalLike"); }},
         {"bernoulli", bernoulli},
-        {"linspace logspace hann_window hamming_window affine_grid_generator", {}, always},
     }};
 
 }  // namespace

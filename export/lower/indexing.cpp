@@ -26,37 +26,104 @@ Tensors positionsByAxis(const Tensor& x) {
   return rows;
 }
 
-Results index(Op op) {
-  const Tensor x = op.input(0);
+/// The indices of `x[...]`, each of which stands for one axis.
+struct Subscript {
+  explicit Subscript(Op op) {
+    for (int64_t axis = 0; const Tensor& given : op.inputs(1)) {
+      if (given && isMask(given) && given.rank() == 0) {
+        throw Refusal("TorchScript cannot index by a mask of no dims; unsqueeze both tensors");
+      }
+      for (const Tensor& each : !given          ? Tensors()
+                                : isMask(given) ? positionsByAxis(given)
+                                                : Tensors{given}) {
+        axes.push_back(axis++);
+        indices.push_back(each.to(DType::Int64));
+      }
+      axis += given ? 0 : 1;
+    }
+  }
+
+  Dims common() const {
+    Dims dims;
+    for (const Tensor& each : indices) dims = broadcast(dims, each.dims());
+    return dims;
+  }
+
+  /// As `GatherND` and `ScatterND` take them.
+  Tensor stacked() const {
+    const Dims dims = common();
+    Tensors parts;
+    for (const Tensor& each : indices) parts.push_back(each.expand(dims).unsqueeze({-1}));
+    return parts[0].emitter().concat(parts, -1);
+  }
+
+  /// The indexed axes, and then the others.
+  Axes indexedFirst(int64_t rank) const {
+    Axes order = axes;
+    std::ranges::copy_if(allAxes(rank), std::back_inserter(order),
+                         [&](int64_t axis) { return std::ranges::count(axes, axis) == 0; });
+    return order;
+  }
+
+  /// From `GatherND`'s result to torch's, where indices of adjacent axes keep their place.
+  Axes resultOrder(int64_t rank) const {
+    Axes order = allAxes(rank);
+    const auto rest = order.begin() + std::ssize(common());
+    if (axes.back() - axes.front() + 1 == std::ssize(axes))
+      std::rotate(order.begin(), rest, rest + axes.front());
+    return order;
+  }
+
   Axes axes;
   Tensors indices;
-  for (int64_t axis = 0; const Tensor& given : op.inputs(1)) {
-    if (given && isMask(given) && given.rank() == 0) {
-      throw Refusal("TorchScript cannot index by a mask of no dims; unsqueeze both tensors");
-    }
-    for (const Tensor& each : !given          ? Tensors()
-                              : isMask(given) ? positionsByAxis(given)
-                                              : Tensors{given}) {
-      axes.push_back(axis++);
-      indices.push_back(each.to(DType::Int64));
-    }
-    axis += given ? 0 : 1;
-  }
-  if (indices.size() < 2) return indices.empty() ? x : x.gather(axes[0], indices[0]);
+};
 
-  Dims common;
-  for (const Tensor& each : indices) common = broadcast(common, each.dims());
-  for (Tensor& each : indices) each = each.expand(common).unsqueeze({-1});
-  Axes order = axes;
-  std::ranges::copy_if(allAxes(x.rank()), std::back_inserter(order),
-                       [&](int64_t axis) { return std::ranges::count(axes, axis) == 0; });
-  const Tensor taken = binary("GatherND", x.permute(order), op.emit.concat(indices, -1));
-  // Indices of adjacent axes keep their place, and others come first.
-  if (axes.back() - axes.front() + 1 != std::ssize(axes)) return taken;
-  order = allAxes(taken.rank());
-  std::rotate(order.begin(), order.begin() + std::ssize(common),
-              order.begin() + std::ssize(common) + axes.front());
-  return taken.permute(order);
+Axes inverseOf(const Axes& order) {
+  Axes inverse(order.size());
+  for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int64_t>(i);
+  return inverse;
+}
+
+Results index(Op op) {
+  const Tensor x = op.input(0);
+  const Subscript at(op);
+  if (at.indices.size() < 2) return at.indices.empty() ? x : x.gather(at.axes[0], at.indices[0]);
+  const Tensor taken = binary("GatherND", x.permute(at.indexedFirst(x.rank())), at.stacked());
+  return taken.permute(at.resultOrder(taken.rank()));
+}
+
+bool putsOneByMask(const aten::Call& call) {
+  const Facts& indices = call["indices"].items();
+  return std::ranges::count_if(indices, &Fact::isTensor) == 1 && indices.back().isTensor() &&
+         indices.back().tensor().dtype == DType::Bool && product(call.dims("values")) == 1;
+}
+
+Results indexPut(Op op) {
+  const Tensor x = op.input(0);
+  const Tensor values = op.promoted("values");
+  if (op.flag("accumulate")) throw Undecidable("its indices are not known");
+  if (putsOneByMask(op)) {
+    const Tensors indices = op.inputs(1);
+    const Dims trailing(static_cast<size_t>(x.rank() - indices.back().rank()) + 1 - indices.size(),
+                        1);
+    return where(indices.back().reshape(indices.back().dims() + trailing), values.reshape(Dims()),
+                 x);
+  }
+  const Subscript at(op);
+  const Tensor moved = x.permute(at.indexedFirst(x.rank()));
+  const Dims updated = at.common() + subDims(moved.dims(), std::ssize(at.axes));
+  const Axes order = at.resultOrder(std::ssize(updated));
+  const int64_t spare = std::max<int64_t>(values.rank() - std::ssize(updated), 0);
+  const Tensor updates =
+      values.squeeze(allAxes(spare)).expand(permute(updated, order)).permute(inverseOf(order));
+  return op.emit.op("ScatterND", {moved, at.stacked(), updates})
+      .permute(inverseOf(at.indexedFirst(x.rank())));
+}
+
+/// ONNX Runtime's `ScatterND` loses sums when its threads meet.
+bool lacksIndexPut(const Query& call) {
+  return call.flag("accumulate") || (call.opset < 11 && !putsOneByMask(call)) ||
+         call.tensor(0).contents;
 }
 
 /// A 0-d tensor is indexed as a vector of one element.
@@ -165,8 +232,12 @@ const Lowerings kIndexing{
          [](Op op) { return op.input(0).reshape({product(op.dims(0))}).gather(0, op.input(1)); }},
         {"gather", gather},
         {"scatter", scatterAsAsked},
-        {"scatter_add", [](Op op) { return scatter(op, "add"); }},
-        {"scatter_reduce", scatterReduce, always},
+        {"scatter_add", [](Op op) { return scatter(op, "add"); }, below(16)},
+        {"index_put", indexPut, lacksIndexPut},
+        {"scatter_reduce", scatterReduce,
+         [](const aten::Call& call) {
+           return call.text("reduce") == "mean" || !call.flag("include_self");
+         }},
         {"index_fill", indexFill},
         {"index_copy", indexCopy},
         {"masked_select", maskedSelect},
@@ -174,11 +245,6 @@ const Lowerings kIndexing{
         {"nonzero_numpy where", [](Op op) { return Lowered::list(positionsByAxis(op.input(0))); }},
         {"one_hot", oneHot,
          [](const aten::Call& call) { return call.integer("num_classes") == -1; }},
-        {"index_put index_add masked_scatter take_along_dim embedding_renorm bincount searchsorted "
-         "isin "
-         "unique_consecutive tril_indices triu_indices",
-         {},
-         always},
     }};
 
 }  // namespace

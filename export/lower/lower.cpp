@@ -170,7 +170,8 @@ class Lowerer {
     const auto isAtHand = [&](ValueId id) {
       return !isUsed_[static_cast<size_t>(id)] || isKnown(emit_, factOf(id));
     };
-    if (!node.outputs.empty() && std::ranges::all_of(node.outputs, isAtHand)) {
+    if (!node.outputs.empty() && !flat_.ownLowerings.contains(node.origin) &&
+        std::ranges::all_of(node.outputs, isAtHand)) {
       for (const ValueId output : node.outputs) {
         if (isUsed_[static_cast<size_t>(output)]) at(output) = known(factOf(output));
       }
@@ -246,7 +247,8 @@ class Lowerer {
 
   void define(ValueId id, Lowered value) {
     conform(value, factOf(id));
-    if (value.fact.isTensor()) result_.counterparts.emplace_back(id, value.tensor.id());
+    if (value.fact.isTensor() && !isComplex(dtypeOf(value.fact)))
+      result_.counterparts.emplace_back(id, value.tensor.id());
     at(id) = std::move(value);
   }
 
@@ -276,6 +278,8 @@ class Lowerer {
   void conformTensor(Lowered& value) {
     TensorFact proved = value.fact.tensor();
     if (!value.tensor) value.tensor = known(value.fact).tensor;
+    // A user's lowering gives pairs of real numbers, which the `view_as_real` after it checks.
+    if (isComplex(proved.dtype)) return;
     if (value.tensor.dtype() == DType::Unknown) {
       emit_.model()[value.tensor.id()].fact = TensorFact(proved.dtype, value.tensor.fact().shape);
     }
@@ -297,7 +301,8 @@ class Lowerer {
     const Fact& fact = value.fact;
     if (!value.tensor) return;
     if (fact.is(Kind::Int)) emit_.learnInteger(value.tensor, fact.integer());
-    if (fact.isTensor() && fact.tensor().shape) emit_.learnDims(value.tensor, fact.tensor().dims());
+    if (fact.isTensor() && fact.tensor().shape && !isComplex(dtypeOf(fact)))
+      emit_.learnDims(value.tensor, fact.tensor().dims());
     for (int64_t i = 0; fact.hasItems() && i < std::ssize(fact.items()); ++i) {
       const Fact& item = fact.items()[static_cast<size_t>(i)];
       if (item.is(Kind::Int) && !emit_.knows(item.integer())) {

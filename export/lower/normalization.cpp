@@ -66,7 +66,6 @@ const Lowerings kNormalization{
         {"layer_norm", layerNorm, always},
         {"instance_norm", instanceNorm, always},
         {"_weight_norm", weightNorm},
-        {"group_norm rms_norm", {}, always},
     }};
 
 }  // namespace

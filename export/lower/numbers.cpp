@@ -1,6 +1,8 @@
 // TorchScript's own numbers, where the facts do not determine them. An int is an int64, a float a
 // double, and each is a 0-d tensor.
 
+#include <cmath>
+
 #include "export/lower/arithmetic.h"
 
 namespace shapeprop::onnx_side {
@@ -51,6 +53,13 @@ Tensor modulo(Op op) {
                                : remainder(a, b);
 }
 
+/// A power of the base must give its exponent exactly, since a size is often rounded from it.
+Tensor logarithm(Op op, double base) {
+  const Tensor x = op.promoted(0);
+  const Tensor near = x.apply("Log") / std::log(base);
+  return where(equal(binary("Pow", base, near.apply("Round")), x), near.apply("Round"), near);
+}
+
 Results size(Op op) {
   const Tensor shape = op.input(0).shape();
   if (op.name() == "aten::size" && op.size() == 1) return shape;
@@ -89,8 +98,17 @@ const Lowerings kNumbers{
            const Tensor natural = op.promoted(0).apply("Log");
            return op.size() == 1 ? natural : natural / op.promoted(1).apply("Log");
          }},
+        {"log2", [](Op op) { return logarithm(op, 2); }},
+        {"log10", [](Op op) { return logarithm(op, 10); }},
+        {"log1p", [](Op op) { return (op.promoted(0) + 1).apply("Log"); }},
+        {"expm1", [](Op op) { return op.promoted(0).apply("Exp") - 1; }},
         {"sin", unary("Sin")},
-        {"cos", [](Op op) { return (op.promoted(0) + 1.5707963267948966).apply("Sin"); }},
+        {"cos", unary("Cos")},
+        {"tan", [](Op op) { return op.promoted(0).apply("Sin") / op.promoted(0).apply("Cos"); }},
+        {"isnan", [](Op op) { return op.input(0).apply("IsNaN"); }},
+        {"__lshift__", [](Op op) { return op.input(0) * binary("Pow", 2, op.input(1)); }},
+        {"__rshift__",
+         [](Op op) { return floorDivide(op.input(0), binary("Pow", 2, op.input(1))); }},
         {"tanh", unary("Tanh")},
         {"eq", comparison("Equal")},
         {"ne", comparison("Equal", true)},

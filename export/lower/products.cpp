@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "export/lower/fusions.h"
 #include "export/lower/table.h"
 
 namespace shapeprop::onnx_side {
@@ -64,7 +65,36 @@ Tensor attentionBias(Op op, const Tensor& query, const Tensor& key) {
                                              : mask.to(query.dtype());
 }
 
+/// Whether ONNX's `Attention` takes these operands. It broadcasts nothing but the mask.
+bool suitsAttention(const aten::Call& call, int64_t opset) {
+  const TensorFact& query = call.tensor("query");
+  const auto fits = [&](const TensorFact& other) {
+    return other.shape && other.rank() == 4 && eq(other.dim(0), query.dim(0)).isTrue() &&
+           eq(other.dim(1), (call.flag("enable_gqa") ? call.tensor("key") : query).dim(1)).isTrue();
+  };
+  return opset >= kHasTransformerOperators && query.dtype == DType::Float32 && query.shape &&
+         query.rank() == 4 && fits(call.tensor("key")) && fits(call.tensor("value")) &&
+         call["dropout_p"] == Fact(Real(0)) &&
+         (!call.given("scale") || call["scale"].real().constant() > 0);
+}
+
+/// A query that sees no key gives zeros, not NaN.
+Tensor withoutBlindQueries(const Tensor& mixed, const Tensor& bias) {
+  return where(equal(bias.reduce("ReduceMax", {-1}, true), -kInfinity), 0, mixed);
+}
+
+Tensor wholeAttention(Op op) {
+  Tensors operands{op.input("query"), op.input("key"), op.input("value")};
+  Settings settings{{"is_causal", op.flag("is_causal")}};
+  if (op.given("scale")) settings.emplace_back("scale", op.number("scale"));
+  if (!op.given("attn_mask")) return op.emit.op("Attention", operands, settings);
+  const Tensor bias = attentionBias(op, operands[0], operands[1]);
+  operands.push_back(bias.expand({operands[0].dim(2), operands[1].dim(2)}));
+  return withoutBlindQueries(op.emit.op("Attention", operands, settings), bias);
+}
+
 Results attention(Op op) {
+  if (suitsAttention(op, op.emit.opset())) return wholeAttention(op);
   const Tensor query = op.input("query");
   const Tensor key = op.input("key");
   const auto width = query.dim(-1).constant();
@@ -84,9 +114,7 @@ Results attention(Op op) {
                                      op.emit.constant(1, DType::Bool)});
   }
   const Tensor mixed = matmul(weights, op.input("value"));
-  if (!op.given("attn_mask")) return mixed;
-  // A query that sees no key gives zeros, not NaN.
-  return where(equal(bias.reduce("ReduceMax", {-1}, true), -kInfinity), 0, mixed);
+  return op.given("attn_mask") ? withoutBlindQueries(mixed, bias) : mixed;
 }
 
 const Lowerings kProducts{
@@ -99,11 +127,9 @@ const Lowerings kProducts{
         {"outer ger", [](Op op) { return op.promoted(0).unsqueeze({1}) * op.promoted(1); }},
         {"einsum", einsum, always},
         {"scaled_dot_product_attention", attention,
-         [](const aten::Call& call) { return call.flag("enable_gqa"); }},
-        {"_native_multi_head_attention _transformer_encoder_layer_fwd bilinear cosine_similarity "
-         "pairwise_distance cdist binary_cross_entropy_with_logits",
-         {},
-         always},
+         [](const Query& call) {
+           return call.flag("enable_gqa") && !suitsAttention(call, call.opset);
+         }},
     }};
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Reductions, scans and sorting.
+// Reductions and scans.
 
 #include <algorithm>
 #include <cmath>
@@ -55,6 +55,17 @@ Results spread(Op op) {
   return Tensors{value, mean(op.input(0), axesOf(op), op.flag("keepdim"))};
 }
 
+/// ONNX Runtime may pass over a NaN, where torch gives it. Absent if there can be none.
+Tensor nanIfAny(Op op, const Tensor& x) {
+  return isFloating(x.dtype()) ? reduceAsAsked(op, x.apply("Abs"), "ReduceSum") : Tensor();
+}
+
+Tensor extreme(Op op, const Tensor& x, std::string_view type) {
+  const Tensor found = reduceAsAsked(op, x, type);
+  const Tensor probe = nanIfAny(op, x);
+  return probe ? where(probe.apply("IsNaN"), probe, found) : found;
+}
+
 Results vectorNorm(Op op) {
   const char* name = op.takes("ord") ? "ord" : "p";
   const double order = op.given(name) ? op.number(name) : 2;
@@ -62,8 +73,7 @@ Results vectorNorm(Op op) {
   if (order == 2) return reduceAsAsked(op, x, "ReduceL2");
   if (order == 1) return reduceAsAsked(op, x, "ReduceL1");
   if (order == 0) return reduceAsAsked(op, x.to(DType::Bool).to(x.dtype()), "ReduceSum");
-  if (std::isinf(order))
-    return reduceAsAsked(op, x.apply("Abs"), order > 0 ? "ReduceMax" : "ReduceMin");
+  if (std::isinf(order)) return extreme(op, x.apply("Abs"), order > 0 ? "ReduceMax" : "ReduceMin");
   return binary("Pow", reduceAsAsked(op, binary("Pow", x.apply("Abs"), order), "ReduceSum"),
                 1 / order);
 }
@@ -87,8 +97,11 @@ Lowering quantifier(bool isAll) {
   };
 }
 
-Tensor positionOfExtreme(Op op, std::string_view type) {
-  const Tensor x = op.input(0);
+Lowering extremeOfAll(std::string_view type) {
+  return [=](Op op) { return extreme(op, op.promoted(0), type); };
+}
+
+Tensor locate(Op op, const Tensor& x, std::string_view type, size_t result) {
   if (op.given("dim") && x.fact().shape != Dims()) {
     const int64_t axis = x.axis(op.constant("dim"));
     // ONNX Runtime ignores a negative axis of an empty tensor.
@@ -98,13 +111,22 @@ Tensor positionOfExtreme(Op op, std::string_view type) {
                         op.flag("keepdim"));
   }
   const Tensor position = op.emit.op(type, {x.reshape(op.emit.size(-1))}, {{"keepdims", 0}});
-  return position.reshape(op.resultDims().value());
+  return position.reshape(op.result(result).tensor().dims());
+}
+
+Tensor positionOfExtreme(Op op, std::string_view type, size_t result = 0) {
+  const Tensor x = op.input(0);
+  const Tensor probe = nanIfAny(op, x);
+  const Tensor found = locate(op, x, type, result);
+  return probe ? where(probe.apply("IsNaN"),
+                       locate(op, x.apply("IsNaN").to(DType::Float32), "ArgMax", result), found)
+               : found;
 }
 
 Lowering extremeAndPosition(std::string_view reduce, std::string_view locate) {
   return [=](Op op) {
-    return Tensors{reduceAsAsked(op, op.input(0), reduce),
-                   op.isUsed(1) ? positionOfExtreme(op, locate) : Tensor()};
+    return Tensors{extreme(op, op.input(0), reduce),
+                   op.isUsed(1) ? positionOfExtreme(op, locate, 1) : Tensor()};
   };
 }
 
@@ -114,40 +136,18 @@ Results cumulativeSum(Op op) {
   return binary("CumSum", x, op.emit.scalar(Expr(x.axis(op.constant("dim"))), DType::Int64));
 }
 
-Tensors topK(Op op, const Tensor& count, bool largest) {
-  const Tensor x = op.input(0);
-  if (x.fact().shape == Dims()) return {x, op.emit.constant(0, DType::Int64)};
-  return op.emit.emit({"TopK",
-                       {x, count.reshape(Dims{1})},
-                       {{"axis", x.axis(op.constant("dim"))}, {"largest", largest}},
-                       2});
-}
-
-Tensors sort(Op op) {
-  const Tensor x = op.input(0);
-  return topK(op, op.emit.size(x.rank() == 0 ? 1 : x.dim(op.constant("dim"))),
-              op.flag("descending"));
-}
-
-/// ONNX Runtime crashes in `TopK` if a dim before the axis is 0.
-bool mayLackRows(const aten::Call& call) {
-  const int64_t axis = call.constant("dim");
-  const Dims& dims = call.dims(0);
-  return !dims.empty() && !gt(product(subDims(dims, 0, axis)), 0).isTrue();
-}
-
 const Lowerings kReductions{
     aten::Operands::Tensors,
     {
         {"sum", reduction("ReduceSum")},
         {"prod", reduction("ReduceProd")},
         {"mean", [](Op op) { return mean(op.promoted(0), axesOf(op), op.flag("keepdim")); }},
-        {"amax max", reduction("ReduceMax")},
-        {"amin min", reduction("ReduceMin")},
+        {"amax max", extremeOfAll("ReduceMax")},
+        {"amin min", extremeOfAll("ReduceMin")},
         {"aminmax",
          [](Op op) {
-           return Tensors{reduceAsAsked(op, op.input(0), "ReduceMin"),
-                          reduceAsAsked(op, op.input(0), "ReduceMax")};
+           return Tensors{extreme(op, op.input(0), "ReduceMin"),
+                          extreme(op, op.input(0), "ReduceMax")};
          }},
         {"max.dim", extremeAndPosition("ReduceMax", "ArgMax")},
         {"min.dim", extremeAndPosition("ReduceMin", "ArgMin")},
@@ -163,13 +163,6 @@ const Lowerings kReductions{
         {"linalg_vector_norm norm frobenius_norm", vectorNorm},
         {"logsumexp special_logsumexp", logSumExp},
         {"cumsum", cumulativeSum},
-        {"topk", [](Op op) { return topK(op, op.input("k"), op.flag("largest")); }, mayLackRows},
-        {"sort", sort, mayLackRows},
-        {"argsort", [](Op op) { return sort(op)[1]; }, mayLackRows},
-        {"sort.stable argsort.stable msort kthvalue median cumprod logcumsumexp cummax cummin "
-         "nansum nanmean dist",
-         {},
-         always},
     }};
 
 }  // namespace

@@ -47,6 +47,53 @@ Tensor sizesOf(Op op) {
       .to(DType::Int64);
 }
 
+/// Whether both give the exact quotient: torch's step must not be rounded down.
+bool isPlain(double factor) {
+  int exponent = 0;
+  return std::frexp(factor, &exponent) == 0.5 ||
+         (std::fmod(factor, 0.5) == 0 && factor * static_cast<float>(1 / factor) >= 1);
+}
+
+bool agreeEverywhere(int64_t from, int64_t to) {
+  const float step = static_cast<float>(from) / static_cast<float>(to);
+  const float scale = static_cast<float>(to) / static_cast<float>(from);
+  for (int64_t i = 0; i < to; ++i) {
+    const auto place = static_cast<float>(i);
+    if (std::floor(place * step) != std::floor(place / scale)) return false;
+  }
+  return true;
+}
+
+bool agree(Expr from, Expr to) {
+  constexpr int64_t kMaxRatio = 64;
+  if (from.isConstant() && to.isConstant()) return agreeEverywhere(from.value(), to.value());
+  // A pyramid undoes a halving, which leaves no other position near a whole number.
+  if (from == 1 || to == 1 || (ge(to, from * 2 - 1) && le(to, from * 2)).isTrue()) return true;
+  for (int64_t ratio = 1; ratio <= kMaxRatio; ++ratio) {
+    const auto factor = static_cast<double>(ratio);
+    if ((to == from * ratio && isPlain(factor)) || (from == to * ratio && isPlain(1 / factor)))
+      return true;
+  }
+  return false;
+}
+
+/// torch multiplies a position by a step, and ONNX Runtime divides it by a scale. Where the result
+/// is a whole number, their roundings may pick different neighbours.
+bool mayPickOthers(const Query& call) {
+  if (call.overload() != "vec" && !std::ranges::all_of(call.arguments().subspan(2), &Fact::isNone))
+    return true;
+  if (call.given("scale_factors")) {
+    return !std::ranges::all_of(call["scale_factors"].items(), [](const Fact& factor) {
+      return isPlain(factor.real().constant().value_or(NAN));
+    });
+  }
+  const Dims& to = call.result.tensor().dims();
+  for (size_t axis = 2; axis < to.size(); ++axis) {
+    if (!agree(call.dims(0)[axis].simplified(), to[axis].simplified())) return true;
+  }
+  return call.opset < 11;
+}
+
 /// The JIT half has gathered the neighbours wherever `Resize` might round to other ones.
 Results nearest(Op op) {
   const Factors factors = factorsOf(op);
@@ -98,11 +145,17 @@ Lowering interpolation(std::string_view mode) {
   };
 }
 
+/// `Resize` samples at other places then.
+bool needsOwnWeights(const aten::Call& call) {
+  return call.flag("align_corners") || call.given("scale_factors") || call.given("scales_h") ||
+         call.given("scales_w");
+}
+
+bool lacksAntialiasing(const Query& call) { return call.opset < 18 || needsOwnWeights(call); }
+
 Lowering antialiased(std::string_view mode) {
   return [=](Op op) {
-    if (op.flag("align_corners") || !factorsOf(op).empty()) {
-      throw Refusal("ONNX samples at other places; give it sizes, and no align_corners");
-    }
+    if (needsOwnWeights(op)) throw Undecidable("its sizes are not known");
     return op.emit.op(
         "Resize", {op.input(0), {}, {}, sizesOf(op)},
         {{"mode", mode}, {"antialias", 1}, {"cubic_coeff_a", -0.5}, {"exclude_outside", 1}});
@@ -116,7 +169,8 @@ Results sampleGrid(Op op) {
   const std::array modes{hasNewNames ? "linear" : "bilinear", "nearest",
                          hasNewNames ? "cubic" : "bicubic"};
   const std::array paddings{"zeros", "border", "reflection"};
-  return op.emit.op("GridSample", {op.input(0), op.input("grid")},
+  const DType wide = promote(op.type(), DType::Float32);
+  return op.emit.op("GridSample", {op.input(0, wide), op.input("grid", wide)},
                     {{"mode", modes.at(op.constant("interpolation_mode"))},
                      {"padding_mode", paddings.at(op.constant("padding_mode"))},
                      {"align_corners", op.flag("align_corners")}});
@@ -125,15 +179,13 @@ Results sampleGrid(Op op) {
 const Lowerings kResampling{
     aten::Operands::Tensors,
     {
-        {"upsample_nearest1d upsample_nearest2d upsample_nearest3d", nearest, always},
+        {"upsample_nearest1d upsample_nearest2d upsample_nearest3d", nearest, mayPickOthers},
         {"upsample_linear1d upsample_bilinear2d upsample_trilinear3d", interpolation("linear")},
         {"upsample_bicubic2d", interpolation("cubic")},
-        {"_upsample_bilinear2d_aa", antialiased("linear")},
-        {"_upsample_bicubic2d_aa", antialiased("cubic")},
-        {"grid_sampler grid_sampler_2d grid_sampler_3d", sampleGrid},
-        {"_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d",
-         {},
-         always},
+        {"_upsample_bilinear2d_aa", antialiased("linear"), lacksAntialiasing},
+        {"_upsample_bicubic2d_aa", antialiased("cubic"), lacksAntialiasing},
+        {"grid_sampler grid_sampler_2d grid_sampler_3d", sampleGrid,
+         [](const Query& call) { return call.opset < (call.tensor(0).rank() > 4 ? 20 : 16); }},
     }};
 
 }  // namespace

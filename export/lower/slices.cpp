@@ -137,6 +137,7 @@ Tensor padAsOnnx(const Tensor& x, const Dims& widths, std::string_view mode, con
   return x.emitter().op("Pad", {x, x.emitter().shape(pads), value}, {{"mode", mode}});
 }
 
+/// torch cuts first.
 Tensor padCircularly(Tensor x, const Dims& widths) {
   for (int64_t i = 0; 2 * i < std::ssize(widths); ++i) {
     const int64_t axis = -1 - i;
@@ -168,9 +169,39 @@ Lowering triangle(bool isUpper) {
   };
 }
 
-/// The number of pieces may then vary, and `SplitToSequence` gives too few of an empty axis.
-bool hasOpenLength(const aten::Call& call) {
-  return !call.tensor(0).dim(call.constant("dim")).constant();
+bool hasOpenCount(const Query& call) { return !call.result.hasItems(); }
+
+/// Puts `values` at these positions along an axis, at the cost of one copy of `x`.
+Tensor overwrite(const Tensor& x, int64_t axis, const Tensor& positions, const Tensor& values) {
+  if (axis == 0) return x.emitter().op("ScatterND", {x, positions.unsqueeze({1}), values});
+  const Tensor spread = positions.reshape(withDim(Dims(x.dims().size(), 1), axis, values.dim(axis)))
+                            .expand(values.dims());
+  return x.emitter().op("ScatterElements", {x, spread, values}, {{"axis", axis}});
+}
+
+Results scatterSelected(Op op) {
+  const Tensor x = op.input(0);
+  const int64_t axis = x.axis(op.constant("dim"));
+  return overwrite(x, axis, op.input("index").reshape(Dims{1}),
+                   op.promoted("src").unsqueeze({axis}));
+}
+
+Results scatterSlice(Op op) {
+  const Tensor x = op.input(0);
+  const int64_t axis = x.axis(op.constant("dim"));
+  const Tensor positions = op.emit.range(x.dim(axis))
+                               .slice(0, op.optionalInteger("start").value_or(0),
+                                      op.optionalInteger("end"), op.integer("step"));
+  return overwrite(x, axis, positions, op.promoted("src"));
+}
+
+/// A script joins the pieces, which copies `x` twice, but keeps its elements known and costs
+/// nothing for each that is written.
+bool suitsConcat(const Query& call) {
+  if (call.opset < 11 || call.tensor(0).contents) return true;
+  if (call.takes("index") || call.integer("step") != 1) return false;
+  const Expr length = call.tensor("src").dim(call.constant("dim"));
+  return length != 1 || call.tensor(0).dim(call.constant("dim")) == 1;
 }
 
 const Lowerings kSlices{
@@ -179,11 +210,13 @@ const Lowerings kSlices{
         {"slice", slice},
         {"narrow narrow_copy", narrow},
         {"select", [](Op op) { return op.input(0).gather(op.constant("dim"), op.input("index")); }},
-        {"split.Tensor", split, hasOpenLength},
-        {"split split_with_sizes unsafe_split unsafe_split_with_sizes tensor_split.sections",
-         split},
+        {"split.Tensor unsafe_split.Tensor tensor_split.sections", split, hasOpenCount},
+        {"split split_with_sizes unsafe_split_with_sizes", split},
         {"tensor_split.indices", splitAtIndices},
         {"unbind", unbind},
+        {"select_scatter", scatterSelected, suitsConcat},
+        {"slice_scatter", scatterSlice, suitsConcat},
+        {"narrow.Tensor", {}, always},
         {"cat concat concatenate", concatenate},
         {"stack", stack},
         {"hstack", stackAtLeast(1)},
@@ -197,8 +230,7 @@ const Lowerings kSlices{
          [](Op op) { return pad(op, "replicate"); }},
         {"tril", triangle(false)},
         {"triu", triangle(true)},
-        {"chunk unsafe_chunk", split, hasOpenLength},
-        {"slice_scatter select_scatter dstack diff pad_sequence", {}, always},
+        {"chunk unsafe_chunk", split, hasOpenCount},
     }};
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "export/lower/table.h"
 
+#include <mutex>
 #include <ranges>
 
 namespace shapeprop::onnx_side {
@@ -11,6 +12,16 @@ using Entries = std::unordered_map<std::string, TableEntry>;
 Entries& entriesFor(aten::Operands operands) {
   static std::array<Entries, 2> entries;
   return entries.at(static_cast<size_t>(operands));
+}
+
+struct Registered {
+  std::mutex mutex;
+  std::map<std::string, Lowering> lowerings;
+};
+
+Registered& registered() {
+  static Registered instance;
+  return instance;
 }
 
 }  // namespace
@@ -34,10 +45,21 @@ const TableEntry* findEntry(aten::Operands operands, const aten::Signature& sign
   return found == entries.end() ? nullptr : &found->second;
 }
 
-bool wantsDecomposition(aten::Operands operands, const aten::Call& call) {
-  const TableEntry* entry = findEntry(operands, {call.name(), call.overload(), {}});
+void registerLowering(const std::string& name, Lowering lowering) {
+  const std::scoped_lock lock(registered().mutex);
+  registered().lowerings[name] = std::move(lowering);
+}
+
+Lowering findRegisteredLowering(const std::string& name) {
+  const std::scoped_lock lock(registered().mutex);
+  const auto found = registered().lowerings.find(name);
+  return found == registered().lowerings.end() ? Lowering() : found->second;
+}
+
+bool wantsDecomposition(aten::Operands operands, const Query& query) {
+  const TableEntry* entry = findEntry(operands, {query.name(), query.overload(), {}});
   try {
-    return entry != nullptr && entry->decomposeIf != nullptr && entry->decomposeIf(call);
+    return entry == nullptr || (entry->decomposeIf && entry->decomposeIf(query));
   } catch (const Undecidable&) {
     return true;
   }

@@ -7,15 +7,24 @@ namespace shapeprop::onnx_side {
 
 /// Throws `Refusal`, or `Undecidable` if it needs to know more of an argument.
 using Lowering = std::function<Results(const Operation&)>;
-/// Decides from the facts of the arguments. If it throws `Undecidable`, the answer is yes.
-using Predicate = bool (*)(const aten::Call&);
+/// A call that the JIT half could decompose.
+struct Query : aten::Call {
+  const Fact& result;
+  int64_t opset;
+};
+/// If it throws `Undecidable`, the answer is yes.
+using Predicate = std::function<bool(const Query&)>;
 
-inline bool always(const aten::Call& /*call*/) { return true; }
+inline bool always(const Query& /*query*/) { return true; }
+inline Predicate below(int64_t opset) {
+  return [=](const Query& query) { return query.opset < opset; };
+}
 
+/// An operator that has no entry is decomposed, if passes/scripts/ has a function for it.
 struct TableEntry {
   /// Space-separated, as for shape rules: "view", "max.dim", "torchvision::nms".
   std::string_view names;
-  /// Empty for an operator that is only ever decomposed.
+  /// Empty for an overload that is decomposed, though its name has a lowering.
   Lowering lowering;
   /// Where this holds, the JIT half first tries to decompose the operator into others.
   Predicate decomposeIf = nullptr;
@@ -32,11 +41,17 @@ struct Refuse {
   const char* reason;
 };
 
+/// Gives an operator such as "mylib::fold" a lowering, which wins over the table's. Safe to call at
+/// any time, from any thread.
+void registerLowering(const std::string& name, Lowering lowering);
+/// Empty if there is none.
+Lowering findRegisteredLowering(const std::string& name);
+
 /// The entry of this overload, else that of the name, else null.
 const TableEntry* findEntry(aten::Operands operands, const aten::Signature& signature);
 
 /// The query that the JIT half makes.
-bool wantsDecomposition(aten::Operands operands, const aten::Call& call);
+bool wantsDecomposition(aten::Operands operands, const Query& query);
 
 /// For each name in the table of tensor operators: "lowered", "decomposed" or "refused".
 std::map<std::string, std::string> operatorTable();

@@ -43,6 +43,9 @@ Tensor Tensor::reshape(const Dims& target) const {
   Draft draft{"Reshape", {*this}, {}, 1, reshaped(fact(), latest)};
   draft.result->layout = {};
   if (const Tensors lean = emitter_->emitLegal(draft); !lean.empty()) return lean.front();
+  // Before `allowzero`, a 0 would copy the operand's dim.
+  if (emitter_->opset() < 14 && product(latest) == 0)
+    return emitter_->full(emitter_->shape(latest), like(0));
   draft.inputs.push_back(emitter_->shape(latest));
   const auto mayBeZero = [](Expr dim) { return !ge(dim, 1).isTrue(); };
   if (std::ranges::any_of(latest, mayBeZero)) draft.settings.emplace_back("allowzero", 1);

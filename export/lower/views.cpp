@@ -149,7 +149,8 @@ const Lowerings kViews{
     {
         {"contiguous clone detach alias lift_fresh lift_fresh_copy resolve_conj resolve_neg "
          "positive cpu "
-         "cuda pin_memory prim::data prim::unchecked_cast",
+         "cuda pin_memory prim::data prim::unchecked_cast to_dense view_as_real view_as_complex "
+         "lift data",
          same},
         {"to _to_copy type_as", [](Op op) { return op.promoted(0); }},
         {"view reshape view_as reshape_as _unsafe_view unflatten ravel atleast_1d atleast_2d "
@@ -184,7 +185,6 @@ const Lowerings kViews{
         {"flip", flip},
         {"pixel_shuffle", pixelShuffle},
         {"pixel_unshuffle", pixelUnshuffle},
-        {"unfold channel_shuffle diagonal diag diag_embed fliplr flipud rot90 copy", {}, always},
     }};
 
 }  // namespace

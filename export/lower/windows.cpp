@@ -51,19 +51,28 @@ Results convolution(Op op) {
                     {"strides", op.perAxis("stride", count)}};
   if (const auto kernel = constantsOf(subDims(weight.dims(), 2)))
     settings.emplace_back("kernel_shape", *kernel);
-  if (pads) settings.emplace_back("pads", *pads);
-  if (isTransposed) {
-    const Axes extra = op.perAxis("output_padding", count);
-    if (!std::ranges::equal(extra, op.perAxis("stride", count), std::less())) {
-      throw Refusal("ONNX needs an output_padding below the stride; pad the result instead");
-    }
-    settings.emplace_back("output_padding", extra);
-  }
+  const Axes extra = isTransposed ? op.perAxis("output_padding", count) : Axes();
+  // ONNX needs an output_padding below the stride. Any other is cut from the whole result.
+  const bool fits =
+      !isTransposed || std::ranges::equal(extra, op.perAxis("stride", count), std::less());
+  if (pads && fits) settings.emplace_back("pads", *pads);
+  if (isTransposed && fits) settings.emplace_back("output_padding", extra);
   return batched(op.promoted(0), count, [&](const Tensor& x) {
-    return op.emit.op(isTransposed ? "ConvTranspose" : "Conv",
-                      {pads ? x : padSpatially(x, before, after, 0), weight, op.promoted("bias")},
-                      settings);
+    const Tensor bias = op.promoted("bias");
+    if (fits)
+      return op.emit.op(isTransposed ? "ConvTranspose" : "Conv",
+                        {pads ? x : padSpatially(x, before, after, 0), weight, bias}, settings);
+    for (int64_t i = 0; i < count; ++i)
+      std::tie(before[i], after[i]) = std::pair(-before[i], extra[i] - after[i]);
+    const Tensor cut =
+        padSpatially(op.emit.op("ConvTranspose", {x, weight}, settings), before, after, 0);
+    return bias ? cut + bias.reshape(bias.dims() + Dims(static_cast<size_t>(count), 1)) : cut;
   });
+}
+
+bool hasOpenSettings(const aten::Call& call) {
+  return !constantsOf(call.integers("groups") + call.integers("stride") +
+                      call.integers("dilation"));
 }
 
 int64_t spatialAxesOf(const aten::Call& call) {
@@ -234,18 +243,19 @@ const Lowerings kWindows{
     {
         {"conv1d conv2d conv3d convolution _convolution _convolution_mode conv_transpose1d "
          "conv_transpose2d conv_transpose3d",
-         convolution},
+         convolution, hasOpenSettings},
         {"max_pool1d max_pool2d max_pool3d max_pool1d_with_indices max_pool2d_with_indices "
          "max_pool3d_with_indices",
          maxPool, hasOpenWindow},
         {"avg_pool1d avg_pool2d avg_pool3d", averagePool, hasOpenWindow},
-        {"adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d",
+        {"adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d _adaptive_avg_pool2d "
+         "_adaptive_avg_pool3d",
          adaptivePool("GlobalAveragePool", "AveragePool"), hasUnevenWindows},
         {"adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d",
          adaptivePool("GlobalMaxPool", "MaxPool"), hasUnevenWindows},
         {"im2col", unfoldImage},
-        {"col2im", foldImage, always},
-        {"max_unpool2d max_unpool3d", {}, always},
+        {"col2im", foldImage,
+         [](const Query& call) { return call.opset < 18 || !constantsOf(call.integers(1)); }},
     }};
 
 }  // namespace

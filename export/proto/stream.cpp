@@ -23,7 +23,7 @@ size_t bytesOf(const Initializer& weight) {
 
 /// The least that has the opset, so that old runtimes load the file.
 int64_t irVersionFor(int64_t opset) {
-  constexpr std::array<int64_t, 6> kFirstOpsets{10, 11, 12, 15, 19, 21};
+  constexpr std::array<int64_t, 8> kFirstOpsets{10, 11, 12, 15, 19, 21, 23, 24};
   return 4 + std::ranges::count_if(kFirstOpsets, [&](int64_t first) { return opset >= first; });
 }
 

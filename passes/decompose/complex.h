@@ -1,16 +1,12 @@
 #pragma once
 
-#include "passes/decompose/decompose.h"
-#include "passes/scripts/scripts.h"
+#include "passes/specialize/rewrite.h"
 
 namespace shapeprop {
 
-/// Computes each complex tensor as two real ones, since ONNX has next to no operator for it. A
-/// complex result gets a last dim of 2, as `view_as_real` gives. Returns whether it found any.
-/// Throws `ModelError` for one that it cannot split, such as an input.
+/// Computes each complex tensor as two real ones, since ONNX has next to no operator for it.
+/// Between operators, and at the graph's edges, it has a last dim of 2, as `view_as_real` gives.
+/// Returns whether it found any. Throws `ModelError` for an operator that it cannot do so.
 bool decomposeComplex(const Analysis& analysis, OperatorCache& operators);
-
-/// Each has the name of an operator, and takes two tensors for each of its complex operands.
-Templates& complexTemplates();
 
 }  // namespace shapeprop

@@ -1,89 +1,21 @@
 // Layers with integer weights, which quantize their float input by its range on each call.
 
-#include <torch/library.h>
-
 #include "passes/decompose/quantized.h"
-#include "passes/scripts/scripts.h"
+#include "passes/specialize/nodes.h"
 
 namespace shapeprop {
 namespace {
 
-// A layer is (integers [K,N], their zero point, their scale, bias, the input's highest level).
-// ONNX's DynamicQuantizeLinear always uses 255 levels, so the steps of torch's kernel are spelled
-// out, with its least scale.
-constexpr const char* kSource = R"python(
-def linear(x: Tensor, layer: Tuple[Tensor, Tensor, Tensor, Tensor, int]):
-    weight, weight_zero, weight_scale, bias, top = layer
-    with_zero = torch.cat([x.reshape([x.numel()]), torch.zeros([1])])
-    low = with_zero.min()
-    step = (with_zero.max() - low) / top
-    zero = torch.round(-low / step.clamp_min(1e-37))
-    scale = step.clamp_min(6.1e-5)
-    levels = (torch.round(x * scale.reciprocal()) + zero).clamp(0.0, 255.0)
-    product = shapeprop.integer_matmul(levels.to(0), weight, zero.to(0), weight_zero)
-    return product.to(6) * (scale * weight_scale) + bias
-
-def step(kind: str, given: Tensor, states: List[Tensor], layer: Tuple[Tensor, Tensor, Tensor, Tensor, int]):
-    recalled = linear(states[0], layer)
-    if kind == 'lstm':
-        gates = (given + recalled).chunk(4, 1)
-        cell = gates[1].sigmoid() * states[1] + gates[0].sigmoid() * gates[2].tanh()
-        return [gates[3].sigmoid() * cell.tanh(), cell]
-    if kind == 'gru':
-        a = given.chunk(3, 1)
-        b = recalled.chunk(3, 1)
-        candidate = (a[2] + b[2] * (a[0] + b[0]).sigmoid()).tanh()
-        return [(states[0] - candidate) * (a[1] + b[1]).sigmoid() + candidate]
-    return [(given + recalled).tanh() if kind == 'rnn_tanh' else (given + recalled).relu()]
-
-def cell(kind: str, x: Tensor, states: List[Tensor], layers: List[Tuple[Tensor, Tensor, Tensor, Tensor, int]]):
-    left = step(kind, linear(x, layers[0]), states, layers[1])
-    return left[0], left[-1]
-
-def recurrent(kind: str, x: Tensor, states: List[Tensor], layers: List[Tuple[Tensor, Tensor, Tensor, Tensor, int]],
-              bidirectional: bool, batch_first: bool):
-    if batch_first:
-        x = x.transpose(0, 1)
-    directions = 2 if bidirectional else 1
-    last_hidden: List[Tensor] = []
-    last_cell: List[Tensor] = []
-    for depth in range(len(layers) // (2 * directions)):
-        outputs: List[Tensor] = []
-        for backward in range(directions):
-            index = depth * directions + backward
-            given = linear(x.flip([0]) if backward == 1 else x, layers[2 * index])
-            h = states[0][index]
-            c = states[-1][index]
-            steps: List[Tensor] = []
-            for t in range(x.size(0)):
-                left = step(kind, given[t], [h, c], layers[2 * index + 1])
-                h = left[0]
-                c = left[-1]
-                steps.append(h)
-            output = torch.stack(steps).reshape([x.size(0), x.size(1), states[0].size(2)])
-            outputs.append(output.flip([0]) if backward == 1 else output)
-            last_hidden.append(h)
-            last_cell.append(c)
-        x = torch.cat(outputs, 2)
-    return (x.transpose(0, 1) if batch_first else x), torch.stack(last_hidden), torch.stack(last_cell)
-)python";
-
-Values insert(const Rewrite& rewrite, std::string_view name, const Values& arguments) {
-  static Templates templates(kSource);
-  Values results = templates.insert(rewrite.graph(), name, arguments);
+Values insert(const Rewrite& rewrite, const std::string& name, const Values& arguments) {
+  Values results = insertScript(rewrite.graph(), "quantized_" + name, arguments);
   results.resize(rewrite.node->outputs().size());
   return results;
-}
-
-jit::Value* listOf(jit::Graph& graph, const Values& items) {
-  return graph.insertNode(graph.createList(c10::unshapedType(items.at(0)->type()), items))
-      ->output();
 }
 
 /// An LSTM has a list of two states, and the others have one.
 jit::Value* statesOf(const Rewrite& rewrite) {
   jit::Value* given = rewrite.input("hx");
-  return rewrite.call["hx"].isTensor() ? listOf(rewrite.graph(), {given}) : given;
+  return rewrite.call["hx"].isTensor() ? insertList(rewrite.graph(), {given}) : given;
 }
 
 Values callFloatTwin(const Rewrite& rewrite, const std::string& name, const Values& arguments) {
@@ -125,7 +57,7 @@ Values cell(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat, const std:
   const Values layers{unpacker.integers(graph, first, true),
                       unpacker.integers(graph, second, true)};
   return insert(rewrite, "cell",
-                {graph.insertConstant(kind), input, statesOf(rewrite), listOf(graph, layers)});
+                {graph.insertConstant(kind), input, statesOf(rewrite), insertList(graph, layers)});
 }
 
 Values recurrent(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat,
@@ -150,7 +82,7 @@ Values recurrent(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat,
   const bool packedInput = rewrite.call.takes("batch_sizes");
   if (inFloat) {
     Values arguments = rewrite.node->inputs().slice(0, 9).vec();
-    arguments[packedInput ? 3 : 2] = listOf(graph, weights);
+    arguments[packedInput ? 3 : 2] = insertList(graph, weights);
     arguments[packedInput ? 4 : 3] = graph.insertConstant(hasBiases);
     return callFloatTwin(rewrite, kind, arguments);
   }
@@ -158,7 +90,7 @@ Values recurrent(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat,
   return insert(
       rewrite, "recurrent",
       {graph.insertConstant(kind), rewrite.node->input(0), statesOf(rewrite),
-       listOf(graph, weights), rewrite.input("bidirectional"), rewrite.input("batch_first")});
+       insertList(graph, weights), rewrite.input("bidirectional"), rewrite.input("batch_first")});
 }
 
 }  // namespace
@@ -173,6 +105,17 @@ Values decomposeDynamic(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat
     jit::Value* table = unpacker.table(rewrite.graph(), unpacker.objectOf(rewrite.call[0]));
     return {rewrite.graph().insert(c10::aten::embedding, {table, rewrite.input("indices")})};
   }
+  if (name == "quantized::embedding_bag_byte" && !rewrite.call.flag("pruned_weights") &&
+      rewrite.call.given("offsets")) {
+    jit::Graph& graph = rewrite.graph();
+    // The kernel always sums.
+    jit::Value* bags =
+        graph.insert(c10::aten::embedding_bag,
+                     {unpacker.table(graph, unpacker.objectOf(rewrite.call[0])),
+                      rewrite.input("indices"), rewrite.input("offsets"), false, 0, false,
+                      rewrite.input("per_sample_weights"), rewrite.input("include_last_offset")});
+    return {graph.insertNode(graph.createTupleUnpack(bags))->output(0)};
+  }
   for (const std::string kind : {"lstm", "gru", "rnn_tanh", "rnn_relu"}) {
     if (name == "aten::quantized_" + kind) return recurrent(rewrite, unpacker, inFloat, kind);
     if (name == "quantized::quantized_" + kind + "_cell_dynamic") {
@@ -180,11 +123,6 @@ Values decomposeDynamic(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat
     }
   }
   return {};
-}
-
-// It only exists on the way to ONNX's MatMulInteger, so it has no kernel.
-TORCH_LIBRARY_FRAGMENT(shapeprop, library) {
-  library.def("integer_matmul(Tensor a, Tensor b, Tensor a_zero, Tensor b_zero) -> Tensor");
 }
 
 }  // namespace shapeprop

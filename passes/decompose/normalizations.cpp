@@ -2,9 +2,7 @@
 // turn negative. Its `InstanceNormalization` takes two passes, but the rounding of its mean swamps
 // a flat image. Both are accurate once the mean has been subtracted, which changes no result.
 
-#include "passes/decompose/normalizations.h"
-
-#include "passes/scripts/scripts.h"
+#include "passes/decompose/decompose.h"
 
 namespace shapeprop {
 namespace {
@@ -13,81 +11,6 @@ using aten::Call;
 
 /// `LayerNormalization` adds its terms one by one, which costs a longer row its fourth digit.
 constexpr int64_t kMaxLayerNormWidth = int64_t{1} << 16;
-
-constexpr const char* kSource = R"python(
-def centred_along(x: Tensor, axes: List[int]):
-    return x - x.mean(axes, True)
-
-def centred(x: Tensor, last_axes: int):
-    return centred_along(x, [x.dim() - last_axes + i for i in range(last_axes)])
-
-def product(sizes: List[int]):
-    count = 1
-    for size in sizes:
-        count = count * size
-    return count
-
-# The variance, the standard deviation and the mean. Centring again removes the mean's own error.
-def spread(x: Tensor, axes: List[int], correction: number, keep: bool, centre_again: bool):
-    deviations = centred_along(x if x.dtype == 7 else x.to(6), axes)
-    if centre_again:
-        deviations = centred_along(deviations, axes)
-    count = torch.full([], product([x.size(axis) for axis in axes]), dtype=deviations.dtype)
-    variance = (deviations * deviations).sum(axes, keep) / (count - correction).clamp_min(0)
-    return variance.type_as(x), variance.sqrt().type_as(x), x.mean(axes, keep)
-
-# Of each row of a tensor of three dims. ONNX Runtime has no `InstanceNormalization` in float64.
-def standardized(rows: Tensor, eps: float):
-    if rows.dtype == 7:
-        deviations = centred(rows, 1)
-        return deviations / ((deviations * deviations).mean([2], True) + eps).sqrt()
-    return torch.instance_norm(centred(rows, 1), None, None, None, None, True, 0.0, eps, False)
-
-# A batch norm scales and shifts in one pass, which makes up for the pass that centres.
-def by_channel(x: Tensor, weight: Optional[Tensor], bias: Optional[Tensor]):
-    if weight is None and bias is None:
-        return x
-    zeros, ones = torch.zeros([x.size(1)], dtype=x.dtype), torch.ones([x.size(1)], dtype=x.dtype)
-    scale = ones if weight is None else weight.type_as(x)
-    shift = zeros if bias is None else bias.type_as(x)
-    return torch.batch_norm(x, scale, shift, zeros, ones, False, 0.0, 0.0, False)
-
-def group_norm(x: Tensor, groups: int, weight: Optional[Tensor], bias: Optional[Tensor], eps: float, cudnn: bool):
-    rows = x.reshape([x.size(0) * groups, 1, x.size(1) // groups * product(x.size()[2:])])
-    return by_channel(standardized(rows, eps).reshape(x.size()), weight, bias)
-
-def instance_norm(x: Tensor, weight: Optional[Tensor], bias: Optional[Tensor], mean: Optional[Tensor],
-                  variance: Optional[Tensor], use_input: bool, momentum: float, eps: float, cudnn: bool):
-    if not use_input:
-        return torch.batch_norm(x, weight, bias, mean, variance, False, momentum, eps, cudnn)
-    rows = x.reshape([x.size(0) * x.size(1), 1, product(x.size()[2:])])
-    return by_channel(standardized(rows, eps).reshape(x.size()), weight, bias)
-
-def centred_instance_norm(x: Tensor, weight: Optional[Tensor], bias: Optional[Tensor], mean: Optional[Tensor],
-                          variance: Optional[Tensor], use_input: bool, momentum: float, eps: float, cudnn: bool):
-    return torch.instance_norm(centred(x, x.dim() - 2), weight, bias, None, None, True, momentum, eps, cudnn)
-
-def batch_norm(x: Tensor, weight: Optional[Tensor], bias: Optional[Tensor], mean: Optional[Tensor],
-               variance: Optional[Tensor], training: bool, momentum: float, eps: float, cudnn: bool):
-    channels = x.transpose(0, 1)
-    rows = channels.reshape([x.size(1), 1, product(channels.size()[1:])])
-    return by_channel(standardized(rows, eps).reshape(channels.size()).transpose(0, 1), weight, bias)
-
-def wide_layer_norm(x: Tensor, sizes: List[int], weight: Optional[Tensor], bias: Optional[Tensor], eps: float, cudnn: bool):
-    rows = x.reshape([product(x.size()[:x.dim() - len(sizes)]), 1, product(sizes)])
-    y = standardized(rows, eps).reshape(x.size())
-    if weight is not None:
-        y = y * weight.type_as(x)
-    return y if bias is None else y + bias.type_as(x)
-
-def centred_layer_norm(x: Tensor, sizes: List[int], weight: Optional[Tensor], bias: Optional[Tensor], eps: float, cudnn: bool):
-    return torch.layer_norm(centred(x, len(sizes)), sizes, weight, bias, eps, cudnn)
-)python";
-
-Templates& templates() {
-  static Templates templates(kSource);
-  return templates;
-}
 
 /// Whether the operand is a difference from something with the shape of the means of its last dims.
 bool isCentred(const Rewrite& rewrite, int64_t lastAxes) {
@@ -134,15 +57,16 @@ bool carriesRawInput(const Rewrite& rewrite) {
 }
 
 /// Layer norms between learned layers stay as they are, since runtimes fuse them by pattern.
-const char* layerNormTemplate(const Rewrite& rewrite) {
+const char* layerNormScript(const Rewrite& rewrite) {
   if (rewrite.call.tensor(0).dtype == DType::Float64) return nullptr;
   const Dims sizes = rewrite.call.integers("normalized_shape");
-  if (!isStatic(sizes) || gt(product(sizes), kMaxLayerNormWidth).isTrue()) return "wide_layer_norm";
+  if (!constantsOf(sizes) || gt(product(sizes), kMaxLayerNormWidth).isTrue())
+    return "wide_layer_norm";
   const bool isAtRisk = !isCentred(rewrite, std::ssize(sizes)) && carriesRawInput(rewrite);
   return isAtRisk ? "centred_layer_norm" : nullptr;
 }
 
-const char* instanceNormTemplate(const Rewrite& rewrite) {
+const char* instanceNormScript(const Rewrite& rewrite) {
   const TensorFact& operand = rewrite.call.tensor(0);
   if (!rewrite.call.flag("use_input_stats") || !operand.dim(1).constant() || operand.rank() < 3 ||
       operand.dtype == DType::Float64) {
@@ -153,12 +77,12 @@ const char* instanceNormTemplate(const Rewrite& rewrite) {
   return isReady ? nullptr : "centred_instance_norm";
 }
 
-const char* templateFor(const Rewrite& rewrite) {
+const char* scriptFor(const Rewrite& rewrite) {
   const c10::Symbol kind = rewrite.node->kind();
   const Call& call = rewrite.call;
   if (kind == c10::aten::group_norm) return "group_norm";
-  if (kind == c10::aten::instance_norm) return instanceNormTemplate(rewrite);
-  if (kind == c10::aten::layer_norm) return layerNormTemplate(rewrite);
+  if (kind == c10::aten::instance_norm) return instanceNormScript(rewrite);
+  if (kind == c10::aten::layer_norm) return layerNormScript(rewrite);
   const bool usesOnlyTheBatch =
       kind == c10::aten::batch_norm && call.flag("training") && !call.given("running_mean");
   return usesOnlyTheBatch ? "batch_norm" : nullptr;
@@ -175,7 +99,7 @@ Values spread(const Rewrite& rewrite) {
   }
   jit::Graph& graph = rewrite.graph();
   const int64_t usualCorrection = call.takes("unbiased") && !call.flag("unbiased") ? 0 : 1;
-  const Values results = templates().insert(
+  const Values results = insertScript(
       graph, "spread",
       {rewrite.node->input(0), graph.insertConstant(std::vector(axes.begin(), axes.end())),
        call.given("correction") ? rewrite.input("correction")
@@ -187,13 +111,15 @@ Values spread(const Rewrite& rewrite) {
 
 }  // namespace
 
-Values substituteNormalization(const Rewrite& rewrite) {
+Values decomposeNormalization(const Rewrite& rewrite) {
   static const std::set<c10::Symbol> kSpreads{c10::aten::var, c10::aten::std, c10::aten::var_mean,
                                               c10::aten::std_mean};
   if (kSpreads.contains(rewrite.node->kind())) return spread(rewrite);
-  const char* name = templateFor(rewrite);
+  const char* name = scriptFor(rewrite);
   if (name == nullptr || !isFloating(rewrite.call.tensor(0).dtype)) return {};
-  return templates().insert(rewrite.graph(), name, rewrite.node->inputs());
+  // The last operand only concerns cuDNN.
+  const auto operands = rewrite.node->inputs();
+  return insertScript(rewrite.graph(), name, operands.slice(0, operands.size() - 1));
 }
 
 }  // namespace shapeprop

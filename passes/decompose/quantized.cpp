@@ -52,6 +52,42 @@ Values Unpacker::floats(jit::Graph& graph, const jit::Object& packed) {
           bias ? weight(graph, packed, "bias", *bias) : graph.insertConstant({})};
 }
 
+Values Unpacker::dequantized(jit::Graph& graph, const jit::Object& packed,
+                             std::optional<double> inputScale, bool isLine) {
+  static const c10::Symbol kDequantize = c10::Symbol::fromQualString("shapeprop::dequantize");
+  const auto [weights, bias] = unpack(packed);
+  const bool perTensor = weights.qscheme() == at::kPerTensorAffine;
+  const at::Tensor integers =
+      isLine && weights.dim() == 4 ? weights.int_repr().squeeze(2) : weights.int_repr();
+  const at::Tensor scale =
+      (perTensor ? at::scalar_tensor(weights.q_scale()) : weights.q_per_channel_scales())
+          .to(at::kFloat);
+  const at::Tensor zero =
+      perTensor ? at::scalar_tensor(weights.q_zero_point()) : weights.q_per_channel_zero_points();
+  const auto restore = [&](const std::string& part, const at::Tensor& levels,
+                           const at::Tensor& step, const at::Tensor& origin, int64_t axis) {
+    return graph.insert(
+        kDequantize,
+        {weight(graph, packed, part + "_integers", levels),
+         weight(graph, packed, part + "_scale", step),
+         weight(graph, packed, part + "_zero_point", origin.to(levels.scalar_type())), axis});
+  };
+  jit::Value* restored =
+      restore("weight", integers, scale, zero, perTensor ? 0 : weights.q_per_channel_axis());
+  if (!bias) return {restored, graph.insertConstant({})};
+  const at::Tensor step = scale.mul(inputScale.value_or(0));
+  const at::Tensor levels = bias->detach().div(step).round();
+  if (!levels.abs().lt(1 << 30).all().item<bool>())
+    return {restored, weight(graph, packed, "bias", *bias)};
+  // A layer that is called on inputs with other steps needs its bias in each.
+  const auto [known, isNew] = biasNames_.try_emplace({packed._ivalue().get(), inputScale.value()});
+  if (isNew) {
+    const int earlier = biasCounts_[packed._ivalue().get()]++;
+    known->second = earlier == 0 ? "bias" : "bias_" + std::to_string(earlier);
+  }
+  return {restored, restore(known->second, levels.to(at::kInt), step, zero.mul(0), 0)};
+}
+
 jit::Value* Unpacker::integers(jit::Graph& graph, const jit::Object& packed, bool reduceRange) {
   const auto [weights, bias] = unpack(packed);
   const bool perTensor = weights.qscheme() == at::kPerTensorAffine;
@@ -101,10 +137,13 @@ bool hasQuantizedLayers(jit::Graph& graph) {
 bool decomposeQuantized(const Analysis& analysis, OperatorCache& operators, bool inFloat,
                         WeightNames& names) {
   Unpacker unpacker(analysis.state, names);
-  return rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
+  StaticQuantization rest(unpacker, inFloat);
+  const bool changed = rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
     const Values values = decomposeDynamic(rewrite, unpacker, inFloat);
-    return values.empty() && inFloat ? dequantize(rewrite, unpacker) : values;
+    return values.empty() ? rest(rewrite) : values;
   });
+  replaceViewsByReshapes(analysis);
+  return changed;
 }
 
 }  // namespace shapeprop

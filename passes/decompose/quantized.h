@@ -1,14 +1,14 @@
 #pragma once
 
-#include "export/driver/ports.h"
 #include "passes/decompose/decompose.h"
+#include "passes/weight_names.h"
 
 namespace shapeprop {
 
 bool hasQuantizedLayers(jit::Graph& graph);
 
-/// Rewrites the layers that quantize their input at run time, which the exporter cannot lower, and
-/// with `inFloat` every quantized operator. The weights that it unpacks are entered in `names`.
+/// Rewrites every quantized operator: on integers, or with `inFloat` on floats alone. The weights
+/// that it unpacks are entered in `names`.
 bool decomposeQuantized(const Analysis& analysis, OperatorCache& operators, bool inFloat,
                         WeightNames& names);
 
@@ -24,7 +24,11 @@ class Unpacker {
   static bool isHalf(const jit::Object& packed);
   /// The weight and the bias, which may be None, of a linear layer or a convolution.
   Values floats(jit::Graph& graph, const jit::Object& packed);
-  /// The tuple that the templates of dynamic_quantized.cpp take for a linear layer.
+  /// The same, computed from integers, which a runtime fuses with the layer. The bias has steps of
+  /// the input's times the weight's.
+  Values dequantized(jit::Graph& graph, const jit::Object& packed, std::optional<double> inputScale,
+                     bool isLine);
+  /// The `IntegerLayer` of a linear layer, for passes/scripts/quantization.py.
   jit::Value* integers(jit::Graph& graph, const jit::Object& packed, bool reduceRange);
   /// The table of an embedding, in float.
   jit::Value* table(jit::Graph& graph, const jit::Object& packed);
@@ -45,12 +49,39 @@ class Unpacker {
   WeightNames& names_;
   std::map<std::string, at::Tensor> made_;
   std::vector<c10::IValue> cells_;
+  std::map<std::pair<const void*, double>, std::string> biasNames_;
+  std::map<const void*, int> biasCounts_;
 };
 
 /// dynamic_quantized.cpp: linear and recurrent layers. It returns nothing for other operators.
 Values decomposeDynamic(const Rewrite& rewrite, Unpacker& unpacker, bool inFloat);
 
-/// dequantize.cpp: the float form of any other operator that makes or takes quantized tensors.
-Values dequantize(const Rewrite& rewrite, Unpacker& unpacker);
+/// static_quantized.cpp: any other operator that makes or takes quantized tensors becomes its float
+/// twin. Each result is then rounded to its steps, or with `inFloat` only kept to its range.
+class StaticQuantization {
+ public:
+  StaticQuantization(Unpacker& unpacker, bool inFloat) : unpacker_(unpacker), inFloat_(inFloat) {}
+  Values operator()(const Rewrite& rewrite);
+
+ private:
+  struct Grid {
+    double scale;
+    int64_t zero;
+    DType dtype;
+    /// Null while the tensor is only in float.
+    jit::Value* integers = nullptr;
+  };
+
+  const Grid* gridOf(jit::Value* operand) const;
+  Grid gridOfResult(const Rewrite& rewrite) const;
+  jit::Value* floatTwin(const Rewrite& rewrite, const std::string& name);
+  Values weightsOf(const Rewrite& rewrite, bool isLine);
+  jit::Value* round(const Rewrite& rewrite, jit::Value* values, Grid grid);
+  Values read(const Rewrite& rewrite) const;
+
+  Unpacker& unpacker_;
+  bool inFloat_;
+  std::unordered_map<jit::Value*, Grid> grids_;
+};
 
 }  // namespace shapeprop

@@ -143,8 +143,6 @@ const Rules kRules(
          returns(firstTensorType, arithmetic)},
         {"quantized::matmul",
          returns(selfType, [](const Call& call) { return matmul(call.dims(0), call.dims(1)); })},
-        {"shapeprop::integer_matmul",
-         returns(kInt32, [](const Call& call) { return matmul(call.dims(0), call.dims(1)); })},
         {"quantized::cat quantized::cat_relu", returns(listType, cat)},
         {"quantized::linear quantized::linear_relu quantized::linear_leaky_relu "
          "quantized::linear_tanh",

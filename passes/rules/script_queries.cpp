@@ -67,7 +67,9 @@ Fact toList(const Call& call) {
   const TensorFact& tensor = call.tensor(0);
   if (tensor.rank() == 0) return item(call);
   if (tensor.rank() == 1 && tensor.contents) return Fact::list(*tensor.contents);
-  Fact list;
+  Fact list = isFloating(tensor.dtype)  ? Fact(Real())
+              : isInteger(tensor.dtype) ? Fact(SymbolMap::instance().pool().wildcard(Range()))
+                                        : Fact();
   for (auto dim = tensor.dims().rbegin(); dim != tensor.dims().rend(); ++dim) {
     list = ListFact::summary(*dim, list);
   }
@@ -126,8 +128,19 @@ const Rules kQueries(
          [](const Call&) { return Fact(); }},
     });
 
-// Its schema takes any arguments, so it counts as a script operator.
-const Rules kLists(Operands::Script, {{"prim::tolist", toList}});
+/// Each gradient is like its input.
+Fact gradients(const Call& call) {
+  SymbolMap::instance().markIncomplete();
+  Facts results;
+  for (const TensorFact& input : call.tensors("inputs")) {
+    const Fact gradient = TensorFact(input.dtype, input.shape);
+    results.push_back(call.flag("allow_unused") ? Fact::optional(gradient) : gradient);
+  }
+  return Fact::list(std::move(results));
+}
+
+// By their schemas, these count as script operators.
+const Rules kLists(Operands::Script, {{"prim::tolist", toList}, {"grad", gradients}});
 
 }  // namespace
 }  // namespace shapeprop::aten

@@ -195,8 +195,6 @@ const Rules kRules(
          "quantized::quantized_rnn_tanh_cell_dynamic quantized::quantized_rnn_relu_cell_dynamic",
          returns(selfType, soleState)},
         {"_pack_padded_sequence", packSequences},
-        {"shapeprop::with_lengths",
-         returns(selfType, [](const Call& call) { return call.dims(0); })},
         {"_pad_packed_sequence", returnsEach({selfType, kInt64}, padPackedSequences)},
     });
 

@@ -24,3 +24,13 @@ def product(sizes: list[int]):
 def along(values: Tensor, axis: int, rank: int):
     """A vector, shaped to broadcast along one axis of a tensor of that rank."""
     return values.reshape([values.size(0)] + [1] * (rank - axis % rank - 1))
+
+
+def gradient_like(gradient: Tensor, x: Tensor):
+    """Sums over the dims that `x` was broadcast along."""
+    if gradient.dim() > x.dim():
+        gradient = gradient.sum([axis for axis in range(gradient.dim() - x.dim())])
+    for axis in range(-gradient.dim(), 0):
+        if x.size(axis) == 1 and gradient.size(axis) != 1:
+            gradient = gradient.sum([axis], True)
+    return gradient.type_as(x).expand(x.size())

@@ -64,7 +64,8 @@ struct Names : jit::Resolver {
                                                   jit::GraphFunction& /*caller*/,
                                                   const jit::SourceRange& /*place*/) override {
     if (name == "torch" || name == "math") return std::make_shared<Namespace>();
-    if (name == "shapeprop" || name == "torchvision") return std::make_shared<jit::BuiltinModule>(name);
+    if (name == "shapeprop" || name == "torchvision")
+      return std::make_shared<jit::BuiltinModule>(name);
     Library& library = Library::instance();
     if (!library.scripts.contains(name)) return nullptr;
     return std::make_shared<jit::FunctionValue>(&library.function(name));
@@ -72,8 +73,10 @@ struct Names : jit::Resolver {
 
   c10::TypePtr resolveType(const std::string& name, const jit::SourceRange& /*place*/) override {
     if (name == "Number") return c10::NumberType::get();
-    if (name != "Complex") return nullptr;
-    return c10::TupleType::create({c10::TensorType::get(), c10::TensorType::get()});
+    const c10::TypePtr tensor = c10::TensorType::get();
+    if (name == "Complex") return c10::TupleType::create({tensor, tensor});
+    if (name != "IntegerLayer") return nullptr;
+    return c10::TupleType::create({tensor, tensor, tensor, tensor, c10::IntType::get()});
   }
 };
 
@@ -132,7 +135,8 @@ jit::Graph& Library::body(const std::string& name) {
 
 }  // namespace
 
-std::vector<std::string> scriptsFor(Role role, const std::string& name, const std::string& overload) {
+std::vector<std::string> scriptsFor(Role role, const std::string& name,
+                                    const std::string& overload) {
   const auto& entries = Library::instance().byOperator.at(role);
   const std::string exact = name + "." + (overload.empty() ? "default" : overload);
   const auto [first, last] = entries.equal_range(entries.contains(exact) ? exact : name);
@@ -154,7 +158,8 @@ const c10::FunctionSchema& schemaOfScript(const std::string& name) {
   return Library::instance().function(name).getSchema();
 }
 
-Values insertScript(jit::Graph& graph, const std::string& name, at::ArrayRef<jit::Value*> arguments) {
+Values insertScript(jit::Graph& graph, const std::string& name,
+                    at::ArrayRef<jit::Value*> arguments) {
   Values results = jit::insertGraph(graph, Library::instance().body(name), arguments);
   if (results.front()->type()->kind() != c10::TypeKind::TupleType) return results;
   return graph.insertNode(graph.createTupleUnpack(results.front()))->outputs().vec();

@@ -23,7 +23,16 @@ jit::Value* insertList(jit::Graph& graph, at::ArrayRef<jit::Value*> members) {
 }
 
 jit::Value* insertCast(jit::Graph& graph, jit::Value* tensor, DType dtype) {
-  return graph.insert(c10::aten::to, {tensor, c10::IValue(static_cast<at::ScalarType>(dtype)), false, false});
+  return graph.insert(c10::aten::to,
+                      {tensor, c10::IValue(static_cast<at::ScalarType>(dtype)), false, false});
+}
+
+bool isOnlyReturned(const jit::Node* user) {
+  if (user == user->owningGraph()->return_node()) return true;
+  const c10::Symbol kind = user->kind();
+  return (kind == prim::TupleConstruct || kind == prim::ListConstruct ||
+          kind == prim::DictConstruct) &&
+         std::ranges::all_of(user->output()->uses(), isOnlyReturned, &jit::Use::user);
 }
 
 void refuseExport(const jit::Node* node, const std::string& reason) {

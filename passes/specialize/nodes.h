@@ -19,6 +19,9 @@ jit::Value* insertList(jit::Graph& graph, at::ArrayRef<jit::Value*> members);
 
 jit::Value* insertCast(jit::Graph& graph, jit::Value* tensor, DType dtype);
 
+/// Whether `user` does no more than return its operand from the graph, perhaps in a container.
+bool isOnlyReturned(const jit::Node* user);
+
 /// Throws `ModelError` with the node's source line.
 [[noreturn]] void refuseExport(const jit::Node* node, const std::string& reason);
 

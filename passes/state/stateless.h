@@ -1,7 +1,7 @@
 #pragma once
 
-#include "export/driver/ports.h"
 #include "passes/state/slots.h"
+#include "passes/weight_names.h"
 
 /// An ONNX file keeps nothing between calls, so state that is not lifted is removed or refused.
 namespace shapeprop {
@@ -9,6 +9,9 @@ namespace shapeprop {
 /// Makes local variables of the slots that every call is proved to leave as it found them, as
 /// `self.anchors = [a.to(x) for a in self.anchors]` does. Returns whether it found any.
 bool localizeUntouched(Program& program, const Request& request, Slots slots);
+
+/// Likewise for the slots that every call sets before it reads them.
+bool localizeOverwritten(Program& program, const Slots& slots);
 
 /// Makes every call start from the slots' first values.
 void freeze(Program& program, const Slots& slots);

@@ -42,31 +42,28 @@ def specs_or_signature(program: Any, model: Model, inputs: Specs, method: str = 
 
 def signature_at(program: Any, example: Specs) -> list[str]:
     inputs = bound_inputs(program, example)
-    sizes: dict[str, int] = {}
+    example_sizes: dict[str, int] = {}
+    # One for each dim of the inputs, in order.
+    dims = []
+    for size in (
+        size for entry in inputs if entry["given"] for shape in dims_of(entry) for size in shape
+    ):
+        if not isinstance(size, int):
+            raise UsageError(f"a dim of an example is a number, not '{size}'")
+        dims.append(f"S{len(example_sizes)}" if size else "0")
+        if size:
+            example_sizes[dims[-1]] = size
 
-    def free(dim: int | str) -> str:
-        if not isinstance(dim, int):
-            raise UsageError(f"a dim of an example is a number, not '{dim}'")
-        if dim == 0:
-            return "0"
-        sizes[name := f"\0{len(sizes)}\0"] = dim
-        return name
-
-    # The marks keep the dims apart from any other text, such as the keys of a dict.
-    template = _specs(inputs, free)
-    dims = {mark: f"S{index}" for index, mark in enumerate(sizes)}
-    example_sizes = {dims[mark]: size for mark, size in sizes.items()}
-
-    def filled() -> list[str]:
-        return [re.sub("\0\\d+\0", lambda mark: dims[mark[0]], spec) for spec in template]
+    def filled(names: list[str]) -> list[str]:
+        remaining = iter(names)
+        return _specs(inputs, lambda _: next(remaining))
 
     # Each tie makes the analysis more exact, which may show further ties.
-    while ties := _native.analyze(program, request_of(filled())).tied_sizes(example_sizes):
-        dims = {mark: ties.get(dim, dim) for mark, dim in dims.items()}
-    symbols = dict.fromkeys(dim for dim in dims.values() if not dim.isdigit())
+    while ties := _native.analyze(program, request_of(filled(dims))).tied_sizes(example_sizes):
+        dims = [ties.get(dim, dim) for dim in dims]
+    symbols = dict.fromkeys(dim for dim in dims if not dim.isdigit())
     names = {symbol: f"S{index}" for index, symbol in enumerate(symbols)}
-    dims = {mark: names.get(dim, dim) for mark, dim in dims.items()}
-    return filled()
+    return filled([names.get(dim, dim) for dim in dims])
 
 
 def bound_inputs(program: Any, specs: Specs) -> list[Entry]:

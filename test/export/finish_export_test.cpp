@@ -3,6 +3,7 @@
 
 #include "csrc/shape/symbol_map.h"
 #include "export/annotate/annotate.h"
+#include "export/proto/model_file.h"
 
 namespace shapeprop::onnx_side {
 namespace {
@@ -25,8 +26,10 @@ class FinishExport : public testing::Test {
     onnx::ModelProto model;
     const auto status = onnx::OnnxParser::Parse(model, text.c_str());
     EXPECT_TRUE(status.IsOK()) << status.ErrorMessage();
-    Finished finished = finishExport(model.SerializeAsString(), facts);
-    EXPECT_TRUE(written.ParseFromString(finished.model));
+    const std::string bytes = model.SerializeAsString();
+    ModelFile file(bytes);
+    Finished finished = finishModel(file.model(), facts);
+    EXPECT_TRUE(written.ParseFromString(file.serialize(facts.metadata)));
     return finished;
   }
 

@@ -11,7 +11,6 @@ namespace {
 Pipeline pipelineOf(const std::string& body) {
   Request request;
   request.inputs = {"f32[A,B]"};
-  request.forExport = true;
   return {compile("def f(x):\n" + body + "  return x\n").program(), request};
 }
 

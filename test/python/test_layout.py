@@ -14,7 +14,10 @@ LIBRARIES = TORCH | PROTOBUF | PYTHON
 
 #: Top to bottom: folders that may include each other, and what else they may include.
 SIZES = {"csrc/expr", "csrc/shape", "csrc/shape/kernels"}
-PASSES = SIZES | {"passes/rules", "passes", "passes/specialize"}
+ANALYSIS = SIZES | {"passes/rules", "passes"}
+REWRITING = ANALYSIS | {"passes/scripts", "passes/specialize"}
+REWRITES = [f"passes/{name}" for name in ("state", "functionalize", "differentiate", "decompose")]
+PASSES = REWRITING | {"passes/generalize", *REWRITES}
 ONNX_SIDE = {f"export/{name}" for name in ("ir", "rules", "annotate", "simplify", "proto", "files")}
 LOWERING = {"export/lower", "export/legalize"}
 EXPORT = PASSES | ONNX_SIDE | LOWERING | {"export/driver"}
@@ -23,7 +26,9 @@ LAYERS = [
     ({"csrc/shape", "csrc/shape/kernels"}, SIZES),
     ({"passes/rules"}, SIZES),
     ({"passes"}, SIZES | {"passes/rules"} | TORCH),
-    ({"passes/specialize"}, PASSES | TORCH),
+    ({"passes/scripts"}, ANALYSIS | TORCH),
+    ({"passes/specialize"}, REWRITING | TORCH),
+    *(({folder}, REWRITING | TORCH) for folder in [*REWRITES, "passes/generalize"]),
     ({"export/ir", "export/files"}, SIZES),
     ({"export/rules", "export/annotate", "export/simplify"}, SIZES | ONNX_SIDE),
     ({"export/proto"}, SIZES | {"export/ir"} | PROTOBUF),
@@ -79,3 +84,16 @@ def test_a_documented_header_needs_nothing_that_is_not_installed(header):
             pending += includes(name)
         reached.add(name)
     assert not {owner(name) for name in reached} & {"export/proto", *PROTOBUF, *PYTHON}
+
+
+def test_only_the_bridge_calls_the_stock_exporter():
+    naming = {
+        path.name
+        for path in (ROOT / "python").rglob("*.py")
+        if re.search(
+            r"torchscript_exporter|_jit_pass_onnx|^\s+torch\.onnx\.export\(",
+            path.read_text(),
+            re.MULTILINE,
+        )
+    }
+    assert naming == {"bridge.py"}

@@ -17,7 +17,7 @@ from shapeprop.loading import load
 from shapeprop.signatures import specs_or_signature
 from shapeprop.verification import Run, Verification, read_example, verify, write_example
 
-_OPSETS = range(9, 21)
+_OPSETS = range(9, 25)
 _INCONCLUSIVE = 3
 
 
@@ -31,7 +31,7 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
     options.add_domain_options(parser)
     options.add_model_options(parser)
     parser.add_argument(
-        "--opset", type=int, default=18, choices=_OPSETS, metavar="N", help="9 to 20 (default: 18)"
+        "--opset", type=int, default=18, choices=_OPSETS, metavar="N", help="9 to 24 (default: 18)"
     )
     for side in ("input", "output"):
         parser.add_argument(

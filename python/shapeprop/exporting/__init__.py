@@ -1,4 +1,4 @@
-"""Export to ONNX through PyTorch's TorchScript exporter, with proved shapes."""
+"""Export to ONNX, with proved shapes."""
 
 from shapeprop.exporting.api import enabled, export, export_specs
 from shapeprop.exporting.summary import State, Summary

@@ -8,25 +8,15 @@ from typing import Any
 
 import torch
 
-from shapeprop.errors import ModelError, UsageError
+from shapeprop.errors import UsageError
+from shapeprop.exporting.call import Call
+from shapeprop.exporting.job import Job
 from shapeprop.exporting.settings import Settings
 from shapeprop.exporting.summary import Summary
+from shapeprop.exporting.takeover import diverted_to
 from shapeprop.jobs import Specs, program_of
 from shapeprop.loading import load
 from shapeprop.signatures import specs_or_signature
-
-
-@contextmanager
-def _hooked(settings: Settings) -> Iterator[list[Summary]]:
-    try:
-        from shapeprop.exporting import seam
-    except (ImportError, AttributeError) as error:
-        raise ModelError(
-            f"torch {torch.__version__} has moved or removed parts of the TorchScript exporter "
-            f"that export needs ({error}); infer and annotate still work"
-        ) from error
-    with seam.hooked(settings) as summaries:
-        yield summaries
 
 
 def _settings_in(options: dict[str, Any]) -> Settings:
@@ -41,22 +31,15 @@ def enabled(**settings: Any) -> Iterator[None]:
 
     It takes the options that `export` adds to the exporter's.
     """
-    with _hooked(Settings(**settings)):
+    chosen = Settings(**settings)
+    with diverted_to(lambda call: Job(chosen, call).run()):
         yield
 
 
 def _export(model: Any, args: Any, f: Any, settings: Settings, options: dict[str, Any]) -> Summary:
-    if options.pop("dynamo", False):
-        raise UsageError("shapeprop uses the TorchScript exporter: leave out dynamo=True")
     if isinstance(model, str | os.PathLike):
         model = load(model)
-    with _hooked(settings) as summaries:
-        torch.onnx.export(model, args, f, dynamo=False, **options)
-    if not summaries:
-        raise UsageError(
-            f"cannot export a {type(model).__name__}: use torch.onnx.export, then annotate"
-        )
-    return summaries[0]
+    return Job(settings, Call.of(model, args, f, **options)).run()
 
 
 def export(model: Any, args: Any = (), f: Any = None, **options: Any) -> Summary:

@@ -1,20 +1,27 @@
 """One export: turns the model and the options of a Python call into what the C++ side takes."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
 from shapeprop import _native
-from shapeprop.analysis import warn_of_pinned_sizes
+from shapeprop.analysis import Analysis, warn_of_pinned_sizes
 from shapeprop.errors import ShapeWarning, UsageError
 from shapeprop.exporting.arguments import SpecWriter, layout_of, named_axes, script_specs
+from shapeprop.exporting.bridge import Bridge, exporter_lock
+from shapeprop.exporting.call import SCRIPT, Call
+from shapeprop.exporting.output import check_destination, write_model
+from shapeprop.exporting.rebinding import refuse_rebound, tensor_attributes
 from shapeprop.exporting.settings import Settings
+from shapeprop.exporting.stock_options import export_and_annotate
 from shapeprop.exporting.summary import Summary
 from shapeprop.jobs import Specs, program_of
+from shapeprop.modes import has_script_in_training_mode, in_mode
 from shapeprop.tracing import Verdict, check_trace
+from shapeprop.tracing.tracer import has_packed_weights, trace_graph, tracing_for_onnx
 
 _MODES = {torch.onnx.TrainingMode.EVAL: False, torch.onnx.TrainingMode.TRAINING: True}
 
@@ -22,52 +29,94 @@ _MODES = {torch.onnx.TrainingMode.EVAL: False, torch.onnx.TrainingMode.TRAINING:
 @dataclass
 class Job:
     settings: Settings
-    #: The arguments of `torch.onnx.export`, by name.
-    call: dict[str, Any]
-    opset: int
-    #: The operators that have a lowering from `register_custom_op_symbolic`.
-    lowered_by_user: list[str]
-    #: Whether a TorchScript module of the model was in training mode before export set the mode.
-    came_in_training_mode: bool
-    #: Whether the file relies on the defaults of the domain, and so checks them at run time.
-    guarded: bool = False
-    #: Of the trace of a Python module, once it is checked.
-    verdict: Verdict | None = None
-    #: What the stock exporter converts, if it comes to that.
-    prepared: Any = None
-    nesting: Any = None
-    _source: tuple[Any, Any, list[tuple[str, torch.Tensor]]] | None = None
+    call: Call
+    #: Of the trace of a Python module.
+    _verdict: Verdict = field(default_factory=Verdict)
+    _nesting: Any = None
+    _source: tuple[Any, Any, list[tuple[str, torch.Tensor]]] = (None, None, [])
+    _specs: Any = ()
     _output_axes: dict[str, dict[int, str]] = field(default_factory=dict)
     _warnings: list[str] = field(default_factory=list)
 
     @property
     def training(self) -> bool | None:
         """The mode to put the model in. None if it keeps its own."""
-        return _MODES.get(self.call.get("training", torch.onnx.TrainingMode.EVAL))
+        return _MODES.get(self.call.training)
+
+    def run(self) -> Summary:
+        model = self.call.model
+        check_destination(self.call.f)
+        came_in_training_mode = has_script_in_training_mode(model)
+        with exporter_lock, in_mode(model, self.training):
+            is_script = isinstance(model, SCRIPT)
+            held = {} if is_script else tensor_attributes(model)
+            if is_script:
+                self._take_script(model, self.call.args)
+            else:
+                self._trace(model)
+            program, request, weights = self._source
+            if self.call.needs_stock:
+                return self._run_stock()
+            compiled = _native.OnnxModel(
+                program, request, self._options(came_in_training_mode), weights
+            )
+            if held:
+                refuse_rebound(held, model, compiled.tensors_read())
+            summary = self._summarize(compiled.summary())
+            write_model(compiled, self.call.f)
+        if self.call.verbose:
+            print("Exported graph:", compiled.text(), sep="\n")
+        return summary
+
+    def _run_stock(self) -> Summary:
+        settings = self.settings
+        if replace(settings, ranges=None, assume=(), simplify=True) != Settings():
+            raise UsageError(
+                "export_modules_as_functions and operator_export_type run PyTorch's exporter, which "
+                "needs example arguments, and takes no option of shapeprop's but ranges and assume"
+            )
+        program, _, weights = self._source
+        writer = self._writer()
+        specs = [*self._specs, *(writer.tensor(t.dtype, t.shape, ()) for _, t in weights)]
+        analysis = Analysis(_native.analyze(program, writer.request(specs, None, ())))
+        return export_and_annotate(self.call, settings, analysis)
+
+    def _trace(self, model: torch.nn.Module) -> None:
+        keeps_all = Bridge(self.call).is_registered("prim::PythonOp")
+        with tracing_for_onnx(model, lambda function: keeps_all or hasattr(function, "symbolic")):
+            if has_packed_weights(model):
+                self._check_trace(model, self.call.args, as_module=True)
+                self._take_script(
+                    torch.jit.trace(model, tuple(self.call.args), check_trace=False), self.call.args
+                )
+                return
+            args = self.call.positional_arguments()
+            self._check_trace(model, args, as_module=False)
+            weights = torch.jit._unique_state_dict(model, keep_vars=True)
+            self._nesting = torch.jit._flatten(args)[1]
+            self._take_trace(trace_graph(model, args), weights)
 
     def _names(self, side: str) -> list[str]:
-        names = list(self.call.get(f"{side}_names") or ())
+        names = list(getattr(self.call, f"{side}_names") or ())
         for name in names:
             if not isinstance(name, str):
                 raise UsageError(f"{name!r} cannot name an {side}: it must be text")
         return names
 
     def _writer(self) -> SpecWriter:
-        return SpecWriter(self._names("input"), self.call.get("dynamic_axes") or {})
+        return SpecWriter(self._names("input"), self.call.dynamic_axes or {})
 
-    def check_trace(self, model: torch.nn.Module, args: Sequence[Any], as_module: bool) -> None:
+    def _check_trace(self, model: torch.nn.Module, args: Sequence[Any], as_module: bool) -> None:
         def request_for(inputs: dict[str, torch.Tensor], weights: Sequence[torch.Tensor]) -> Any:
             writer = self._writer()
             specs = [writer.spec(tensor, name) for name, tensor in inputs.items()]
             specs += [writer.tensor(weight.dtype, weight.shape, ()) for weight in weights]
             return writer.request(specs, self.settings.ranges, self.settings.assume)
 
-        if self.verdict is None and self.call.get("dynamic_axes"):
-            self.verdict = check_trace(model, args, request_for, as_module)
-        if self.verdict and (self.verdict.needs_defaults or self.verdict.limits):
-            self.guarded = True
+        if self.call.dynamic_axes:
+            self._verdict = check_trace(model, args, request_for, as_module)
 
-    def take_script(self, model: Any, args: Sequence[Any]) -> None:
+    def _take_script(self, model: Any, args: Sequence[Any]) -> None:
         program, writer = program_of(model, self.settings.method), self._writer()
         specs = self.settings.inputs
         if specs is None:
@@ -76,8 +125,8 @@ class Job:
             specs = script_specs(writer, function, args, is_module)
         self._take(program, specs, writer, [])
 
-    def take_trace(self, graph: torch.Graph, weights: dict[str, torch.Tensor]) -> None:
-        """For the graph that the exporter traced, whose last inputs are the weights."""
+    def _take_trace(self, graph: torch.Graph, weights: dict[str, torch.Tensor]) -> None:
+        """For a traced graph, whose last inputs are the weights."""
         if self.settings.lift_state or self.settings.freeze_state:
             raise UsageError(
                 "state can only be lifted or frozen in a ScriptModule: script or trace it first"
@@ -98,7 +147,7 @@ class Job:
         self, program: Any, specs: Specs, writer: SpecWriter, weights: list[tuple[str, Any]]
     ) -> None:
         request = writer.request(specs, self._ranges(writer), self.settings.assume)
-        self._source = program, request, weights
+        self._source, self._specs = (program, request, weights), specs
         self._output_axes = {
             key: named_axes(key, axes)
             for key, axes in writer.dynamic_axes.items()
@@ -107,7 +156,7 @@ class Job:
 
     def _ranges(self, writer: SpecWriter) -> dict[str, tuple[int, int]]:
         """The user's, less the sizes for which the trace does not hold."""
-        ranges, verdict = dict(self.settings.ranges or {}), self.verdict or Verdict()
+        ranges, verdict = dict(self.settings.ranges or {}), self._verdict
         for name, limit in verdict.limits.items():
             low, _ = ranges.get(name) or writer.default_ranges.get(name) or (1, limit)
             ranges[name] = (low, limit)
@@ -124,33 +173,28 @@ class Job:
             )
         return ranges
 
-    def options(self) -> Any:
-        assert self._source is not None
-        options = self.settings.native(self._source[1])
-        options.opset = self.opset
+    def _options(self, came_in_training_mode: bool) -> Any:
+        call, options = self.call, self.settings.native(self._source[1])
+        options.opset = call.opset
         options.input_names = [name.encode(errors="replace") for name in self._names("input")]
         options.output_names = [name.encode(errors="replace") for name in self._names("output")]
         options.output_dim_names = self._output_axes
-        options.came_in_training_mode = self.came_in_training_mode
-        own_mode = getattr(self.call["model"], "training", False) or self.came_in_training_mode
+        options.came_in_training_mode = came_in_training_mode
+        own_mode = getattr(call.model, "training", False) or came_in_training_mode
         options.training = bool(own_mode if self.training is None else self.training)
-        if self.call.get("keep_initializers_as_inputs"):
+        if call.keep_initializers_as_inputs:
             options.weights = _native.Weights.OVERRIDABLE_INPUTS
-        if not self.call.get("export_params", True):
+        if not call.export_params:
             options.weights = _native.Weights.INPUTS
-        options.fold_weights = bool(self.call.get("do_constant_folding", True))
-        options.guard_defaults = self.guarded
-        options.bridged = self.lowered_by_user
+        options.fold_weights = bool(call.do_constant_folding)
+        options.guard_defaults = bool(self._verdict.needs_defaults or self._verdict.limits)
+        bridge = Bridge(call)
+        options.set_bridge(bridge.lowers, bridge.convert)
         return options
 
-    def compile(self, back_end: Callable[..., Any], options: Any) -> Any:
-        assert self._source is not None
-        program, request, weights = self._source
-        return back_end(program, request, options, weights)
-
-    def summarize(self, native: Any) -> Summary:
+    def _summarize(self, native: Any) -> Summary:
         """Also gives the export's warnings."""
-        summary = Summary.of(native, self.training, self.nesting)
+        summary = Summary.of(native, self.training, self._nesting)
         warn_of_pinned_sizes(summary.analysis)
         said = self._warnings + [
             f"dynamic_axes names '{key}', which is neither an input nor an output"

@@ -10,10 +10,10 @@ import torch
 
 from shapeprop.exporting import Summary
 from shapeprop.verification.caches import Caches
+from shapeprop.verification.comparator import Comparator, Comparisons
 from shapeprop.verification.inputs import Arrays, Entry, Inputs, Sizes
 from shapeprop.verification.origin import first_difference
 from shapeprop.verification.recipes import Recipe
-from shapeprop.verification.referee import Comparisons, Referee
 from shapeprop.verification.reference import ModelFailsError, Reference, Results
 from shapeprop.verification.results import Tolerance
 from shapeprop.verification.runtime import FileFailsError, Runtime
@@ -63,7 +63,7 @@ class Pair:
             if name in self.summary.output_names and name not in of_state
         }
         self._caches = Caches(self.inputs, declared)
-        self._referee = Referee(
+        self._comparator = Comparator(
             self.reference, self.tolerance, self.summary.operators, self.coverage.random
         )
 
@@ -102,7 +102,7 @@ class Pair:
                 return Run(sizes, "inconclusive", "the file refuses sizes out of range", values)
             state = {piece.input: results[-1][piece.output] for piece in self.summary.state}
         given, wanted = [call.arrays for call in calls], [call.wanted for call in calls]
-        comparisons = self._referee.compare(given, wanted, results, kind)
+        comparisons = self._comparator.compare(given, wanted, results, kind)
         for (index, name), comparison in comparisons.items():
             if comparison.is_open:
                 wrong = calls[index].wanted[name]

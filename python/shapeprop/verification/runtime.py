@@ -8,6 +8,7 @@ import sys
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 
@@ -108,6 +109,8 @@ class Runtime:
             if port.name not in arrays and port.name not in self._weights:
                 raise FileFailsError(f"the file has an input '{port.name}' that the model lacks")
             given = arrays.get(port.name)
+            if given is not None and given.dtype.kind == "c":
+                given = np.stack([given.real, given.imag], -1)
             feed[port.name] = self._weights[port.name].numpy(force=True) if given is None else given
         return feed
 

@@ -1,4 +1,4 @@
-"""Our own back end, with no stock exporter to fall back on."""
+"""The back end's names and stages, and its way in from the custom op."""
 
 import io
 
@@ -9,13 +9,7 @@ from exported import assert_matches, exported, output_shapes, reloaded, script
 from torch import nn
 
 import shapeprop
-from shapeprop import rules
 from shapeprop.cli import main
-
-
-@pytest.fixture(autouse=True)
-def only_native(monkeypatch):
-    monkeypatch.setenv("SHAPEPROP_BACK_END", "native")
 
 
 class Stack(nn.Module):
@@ -138,79 +132,14 @@ def test_the_command_dumps_the_graph_after_each_stage(tmp_path):
 
 
 def test_a_refused_export_keeps_the_dumps_that_lead_up_to_it(tmp_path):
-    with pytest.raises(shapeprop.ModelError, match="aten::igamma"):
-        exported(script("x.igamma(x)"), "f32[N]", dump_stages=str(tmp_path))
+    with pytest.raises(shapeprop.ModelError, match="aten::hash_tensor"):
+        exported(script("torch.hash_tensor(x)"), "f32[N]", dump_stages=str(tmp_path))
     assert max(tmp_path.iterdir()).name.endswith("-flatten.txt")
 
 
-@pytest.fixture
-def register():
-    names = []
+def test_export_needs_no_stock_exporter(monkeypatch, export):
+    def broken(*_):
+        raise AssertionError("the stock exporter ran")
 
-    def add(name, symbolic):
-        torch.onnx.register_custom_op_symbolic(name, symbolic, 18)
-        names.append(name)
-
-    yield add
-    for name in names:
-        torch.onnx.unregister_custom_op_symbolic(name, 18)
-
-
-def silu(g, x):
-    return g.op("Div", x, g.op("Exp", g.op("Softplus", g.op("Neg", x))))
-
-
-def log_sigmoid(g, x):
-    return g.op("Neg", g.op("Softplus", g.op("Neg", x)))
-
-
-@pytest.mark.parametrize(
-    ("symbolic", "operators"),
-    [(silu, ["Neg", "Softplus", "Exp", "Div"]), (log_sigmoid, ["Neg", "Softplus", "Neg"])],
-)
-def test_a_users_symbolic_replaces_our_lowering_or_decomposition(register, symbolic, operators):
-    name = symbolic.__name__
-    register(f"aten::{name}", symbolic)
-    proto = exported(script(f"torch.ops.aten.{name}(x).flatten()"), "f32[B,T]")
-    assert [node.op_type for node in computing(proto)][:-1] == operators
-    assert output_shapes(proto) == [["B*T"]]
-
-
-def test_a_custom_operators_symbolic_sees_its_constants_and_types(register):
-    library = torch.library.Library("shapeprop_native", "DEF")
-    library.define("stack(Tensor x, int times) -> Tensor")
-    library.impl("stack", lambda x, times: torch.cat([x] * times), "CPU")
-    seen = []
-
-    @torch.onnx.symbolic_helper.parse_args("v", "i")
-    def stack(g, x, times):
-        seen.append((x.type().dtype(), x.type().varyingSizes(), times))
-        return g.op("Concat", *[x] * times, axis_i=0)
-
-    # It has no shape rule, so its shape comes from the nodes that the symbolic makes.
-    register("shapeprop_native::stack", stack)
-    proto = exported(script("torch.ops.shapeprop_native.stack(x, 3).relu()"), "f32[N,4]")
-    assert seen[0] == (torch.float32, [None, 4], 3)
-    assert output_shapes(proto) == [["3*N", 4]]
-
-
-def test_a_node_of_the_users_own_domain_gets_the_shape_of_the_rule(register):
-    library = torch.library.Library("shapeprop_native_domain", "DEF")
-    library.define("twice(Tensor x) -> Tensor")
-    name, file = "shapeprop_native_domain::twice", io.BytesIO()
-    shapeprop.register_rule(name)(lambda x: rules.Tensor(x.dtype, (2 * x.shape[0],)))
-    register(name, lambda g, x: g.op("my::Twice", x, mode_s="fast"))
-    model = script("torch.ops.shapeprop_native_domain.twice(x).relu()")
-    shapeprop.export_specs(model, ["f32[N]"], file, opset_version=18, custom_opsets={"my": 3})
-    proto = onnx.load_from_string(file.getvalue())
-    onnx.checker.check_model(proto, full_check=True)
-    node = proto.graph.node[0]
-    assert (node.domain, node.op_type, node.attribute[0].s) == ("my", "Twice", b"fast")
-    assert {entry.domain: entry.version for entry in proto.opset_import} == {"": 18, "my": 3}
-    assert output_shapes(proto) == [["2*N"]]
-
-
-def test_a_symbolic_that_gives_another_shape_is_refused(register):
-    register("aten::silu", lambda g, x: g.op("Concat", x, x, axis_i=1))
-    with pytest.raises(shapeprop.ModelError, match=r"aten::silu.*\[N,8\].*\[N,4\]"):
-        exported(script("F.silu(x)"), "f32[N,4]")
+    monkeypatch.setattr(torch._C, "_jit_pass_onnx", broken)
+    assert "Conv" in [node.op_type for node in export(Stack()).graph.node]

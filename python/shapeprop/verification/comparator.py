@@ -34,7 +34,7 @@ def _open(comparisons: Comparisons) -> Comparisons:
 
 
 @dataclass
-class Referee:
+class Comparator:
     reference: Reference
     tolerance: Tolerance
     #: Those of the export.

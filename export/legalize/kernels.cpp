@@ -1,0 +1,76 @@
+// Ways round the gaps and faults of ONNX Runtime 1.26's CPU kernels.
+
+#include <cmath>
+#include <numbers>
+
+#include "export/legalize/legalize.h"
+
+namespace shapeprop::onnx_side {
+namespace {
+
+/// From here on it has no kernel for the random operators, but for `Dropout`.
+constexpr int64_t kLacksRandom = 22;
+
+/// Its extremes of int64 are wrong beyond 32 bits. What follows from sizes stays within them.
+bool mayBeLarge(const Tensor& x) {
+  return x && x.dtype() == DType::Int64 && !knownIntegers(x.fact()) && !x.fact().extremes;
+}
+
+Tensor choose(std::string_view op, const Tensor& a, const Tensor& b) {
+  return b ? where(op == "Max" ? a < b : a > b, b, a) : a;
+}
+
+Tensor reduceByPosition(const Draft& draft) {
+  Tensor x = draft.inputs[0];
+  const Tensor given = operandOf(draft, 1);
+  const Axes axes =
+      given ? constantsOf(knownIntegers(given.fact()).value()).value() : allAxes(x.rank());
+  for (const int64_t axis : axes) {
+    const Tensor position =
+        x.emitter().op(draft.op == "ReduceMax" ? "ArgMax" : "ArgMin", {x}, {{"axis", axis}});
+    x = x.emitter().op("GatherElements", {x, position}, {{"axis", axis}});
+  }
+  return settingOf<int64_t>(draft, "keepdims", 1) != 0 ? x : x.squeeze(axes);
+}
+
+/// From 24 fair bits for each element.
+Tensor uniformLike(const Tensor& x) {
+  constexpr int64_t kBits = 24;
+  Emitter& emit = x.emitter();
+  const Tensor ones =
+      emit.full(emit.concat({x.shape(), emit.size(kBits)}, 0), emit.constant(1, DType::Float32));
+  // What is kept is doubled.
+  const Tensor bits = emit.op("Dropout", {ones, ones.like(0.5), emit.constant(1, DType::Bool)});
+  std::vector<double> weights;
+  for (int bit = 0; bit < kBits; ++bit) weights.push_back(std::ldexp(1, -2 - bit));
+  return (bits * emit.floats(weights)).reduce("ReduceSum", {-1}, false);
+}
+
+Tensor normalLike(const Tensor& x) {
+  return (-2 * (1 - uniformLike(x)).apply("Log")).apply("Sqrt") *
+         (2 * std::numbers::pi * uniformLike(x)).apply("Cos");
+}
+
+}  // namespace
+
+std::optional<Tensors> avoidFaultyKernel(Emitter& emit, const Draft& draft) {
+  const Tensor x = operandOf(draft, 0);
+  const std::string_view op = draft.op;
+  if ((op == "Max" || op == "Min" || op == "Clip") &&
+      std::ranges::any_of(draft.inputs, mayBeLarge)) {
+    return Tensors{op == "Clip"
+                       ? choose("Min", choose("Max", x, operandOf(draft, 1)), operandOf(draft, 2))
+                       : choose(op, x, draft.inputs[1])};
+  }
+  if (op == "Cos" && x.dtype() == DType::Float64)
+    return Tensors{(x + std::numbers::pi / 2).apply("Sin")};
+  if (op == "Tan" && x.dtype() == DType::Float64) return Tensors{x.apply("Sin") / x.apply("Cos")};
+  if (op.starts_with("Random") && emit.opset() >= kLacksRandom) {
+    return Tensors{(op == "RandomNormalLike" ? normalLike(x) : uniformLike(x)).to(x.dtype())};
+  }
+  if ((op == "ReduceMax" || op == "ReduceMin") && mayBeLarge(x) && x.fact().shape)
+    return Tensors{reduceByPosition(draft)};
+  return std::nullopt;
+}
+
+}  // namespace shapeprop::onnx_side
