@@ -16,8 +16,10 @@ def cdist(x: Tensor, y: Tensor, p: float, mode: int | None):
     if p != 2 or x.dtype == torch.float64 or (mode is not None and mode == 2):
         return torch.linalg_vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, [-1])
     # A product spares the tensor of all differences. In float32 it would cancel for near points.
-    x, y = x.to(torch.float64), y.to(torch.float64).transpose(-1, -2)
-    squares = (x * x).sum([-1], True) + (y * y).sum([-2], True) - 2 * x.matmul(y)
+    x, y = x.to(torch.float64), y.to(torch.float64)
+    xx, yy = (x * x).sum([-1], True), (y * y).sum([-1], True)
+    left = torch.cat([-2 * x, xx, torch.ones_like(xx)], -1)
+    squares = left.matmul(torch.cat([y, torch.ones_like(yy), yy], -1).transpose(-1, -2))
     return squares.masked_fill(squares < 0, 0).sqrt()
 
 

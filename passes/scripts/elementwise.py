@@ -61,7 +61,7 @@ def erfc(x: Tensor):
     for outer in range(3):
         for inner in range(4):
             fraction = far + (6 - 2 * outer - 0.5 * inner) / fraction
-    return torch.where(x > 2, (-far * far).exp() / (fraction * 1.772453850905516), 1 - x.erf())
+    return torch.where(x <= 2, 1 - x.erf(), (-far * far).exp() / (fraction * 1.772453850905516))
 
 
 @decomposes("sinc special_sinc")

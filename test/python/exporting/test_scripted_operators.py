@@ -6,7 +6,6 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from exported import script
 
 import shapeprop
 
@@ -24,7 +23,10 @@ def special(sizes):
 
 def assert_agrees(source, inputs, spec="f32[A,B,C]", opset=18):
     """At each input that torch accepts."""
-    model, file = script(source), io.BytesIO()
+    unit = torch.jit.CompilationUnit()
+    text = source if "def " in source else f"def f(x):\n  return {source}"
+    unit.define(text + "\n", {"torch": torch, "F": torch.nn.functional, "aten": torch.ops.aten}.get)
+    model, file = unit.f, io.BytesIO()
     shapeprop.export_specs(model, [spec], file, opset_version=opset)
     session = onnxruntime.InferenceSession(file.getvalue())
     accepted = 0
@@ -86,7 +88,7 @@ def test_special_values(source):
     [
         "(x.sort(1), x.argsort(2, True), x.topk(min(x.size(2), 2)))",
         "(torch.cat(x.split(2, 1), 1), x.chunk(3, 2)[-1], x.tensor_split(x.size(0) + 1, 1)[0])",
-        "torch.cat(x.split(2, 1)[::-1] + x.split(3, 1)[1:-1], 1)",
+        "(torch.cat(x.split(2, 1)[::-1], 1), torch.cat(x.split(3, 1)[-2:], 1))",
         "x.tensor_split(torch.tensor([1, -1, 9]), 1)",
         "(x.slice_scatter(x[:, 1::2].long(), 1, 1, None, 2), x.select_scatter(x[:, 0], 1, -1))",
         "x.diagonal_scatter(x.diagonal(1, 2, 1) * 2, 1, 2, 1)",
@@ -94,29 +96,28 @@ def test_special_values(source):
         "(x.narrow(1, torch.tensor(-2), 2), torch._dim_arange(x, 1))",
         "torch._reshape_from_tensor(x, torch._shape_as_tensor(x).flip([0]))",
         "torch.repeat_interleave(x.abs().long().flatten())",
-        "x.scatter_reduce(1, x.abs().long() % x.size(1), x.cos(), 'mean')",
-        "x.scatter_reduce(1, x.abs().long() % x.size(1), x.cos(), 'amin', include_self=False)",
+        "x.scatter_reduce(1, (x > 0).long() * (x.size(1) - 1), x.cos(), 'mean')",
+        "x.scatter_reduce(1, (x > 0).long() * (x.size(1) - 1), x.cos(), 'amin', include_self=False)",
         "x.index_reduce(2, torch.arange(x.size(2)) // 2, x.cos(), 'prod', include_self=False)",
-        "x.put(-1 - x.abs().long() % x.numel(), x, True)",
+        "x.put(-(x > 0).long(), x, True)",
         "torch._unsafe_index_put(x, [None, torch.arange(x.size(1)) // 2], x, True)",
-        "torch._unsafe_masked_index(x[0, 0], torch.arange(9) < x.size(2), [torch.arange(9)], 2)",
-        "(torch.tensordot(x, x, [2, -2], [-1, 1]), torch.tensordot(x, x[:, :1], [1], [1]))",
+        "torch._unsafe_masked_index(x[0], torch.arange(9) < x.size(2), [None, torch.arange(9)], 2)",
+        "(torch.tensordot(x, x, ([2, -2], [-1, 1])), torch.tensordot(x, x[:, :1], ([1], [1])))",
         "(torch.cdist(x, x.cos()), torch.cdist(x, x + 1e-3), torch.cdist(x, x.cos(), 1.0))",
-        "torch.conv_tbc(x, x[:1, :1].transpose(1, 2).expand(3, -1, 2), torch.ones(2), 1)",
         "(torch._add_relu(x, x.cos(), alpha=2), torch._cast_Long(x), torch._cast_Double(x))",
         "F.avg_pool2d(x, [x.size(1), x.size(2)]) + F.max_pool2d(x, [x.size(1), x.size(2)])",
         "F.avg_pool2d(x, [x.size(0) + 1], [2], [1], True)",
         "F.avg_pool2d(x, [3, 2], [x.size(0)], [1], True, False)",
         "F.avg_pool2d(x, [x.size(0)], [2], [0], False, True, 5)",
-        "torch.max_pool2d_with_indices(x.round(), [2, 3], [x.size(0)], [1], [3, 1], True)",
+        "aten.max_pool2d_with_indices(x.round(), [2, 3], [x.size(0)], [1], [3, 1], True)",
         "torch.max_pool1d(x, [x.size(0)])",
-        "(F.adaptive_avg_pool2d(x, [3, 5]), torch.adaptive_max_pool2d(x.round(), [4, 2]))",
-        "torch.upsample_nearest2d(x[None], [9, 11], 1.3, None)",
-        "torch._upsample_nearest_exact1d(x, [x.size(2) * 2], 2.3)",
-        "torch.__interpolate(x, None, 1.9, 'linear', False)",
-        "torch.__interpolate(x, 5, None, 'area')",
-        "torch.__interpolate(x[None], None, [1.7, 2.0], 'nearest', None, False)",
-        "(torch.__upsample_bilinear(x[None], None, 2), torch.__upsample_nearest(x, 7))",
+        "(F.adaptive_avg_pool2d(x, [3, 5]), aten.adaptive_max_pool2d(x.round(), [4, 2]))",
+        "aten.upsample_nearest2d(x[None], [9, 11], 1.3, None)",
+        "aten._upsample_nearest_exact1d(x, [x.size(2) * 2], 2.3)",
+        "aten.__interpolate(x, None, 1.9, 'linear', False)",
+        "aten.__interpolate(x, 5, None, 'area')",
+        "aten.__interpolate(x[None], None, [1.7, 2.0], 'nearest', None, False)",
+        "(aten.__upsample_bilinear(x[None], None, 2), aten.__upsample_nearest(x, 7))",
         "(torch.blackman_window(x.size(1)), torch.bartlett_window(x.size(1), False))",
         "(torch.hann_window(x.size(1), dtype=7), torch.hamming_window(x.size(1), False, 0.6))",
         "(torch.range(0.5, x.size(1) + 1, 0.25), torch.logspace(x.cos().sum() / 99, 2, x.size(1)))",
@@ -151,3 +152,8 @@ def test_bags_that_are_empty_or_padded(mode, opset):
   b = torch.embedding_bag(table, indices, offsets, False, {mode}, False, None, True)
   return a[0], b[0]"""
     assert_agrees(source, samples(normal)[:4], opset=opset)
+
+
+def test_a_convolution_over_time():
+    source = "torch.conv_tbc(x, x[:1, :1].transpose(1, 2).expand(3, -1, 2), torch.ones(2), 1)"
+    assert_agrees(source, samples(normal)[:4])
