@@ -36,12 +36,22 @@ def bessel_i1(x: Tensor):
     return scaled_bessel_i(x, 1) * in_float64(x).abs().exp()
 
 
-@decomposes("kaiser_window")
-def kaiser_window(length: int, periodic: bool = True, beta: float = 12.0):
+@decomposes("kaiser_window.beta")
+def kaiser_window(length: int, periodic: bool, beta: float):
     last = length if periodic and length != 1 else length - 1
     offsets = (in_float64(torch.arange(length)) * 2.0 - last) / max(last, 1)
     peak = torch.full([], beta, dtype=torch.float64)
     return bessel_i0(peak * (1.0 - offsets * offsets).sqrt()) / bessel_i0(peak)
+
+
+@decomposes("kaiser_window.periodic")
+def kaiser_window_of_usual_beta(length: int, periodic: bool):
+    return kaiser_window(length, periodic, 12.0)
+
+
+@decomposes("kaiser_window.default")
+def usual_kaiser_window(length: int):
+    return kaiser_window(length, True, 12.0)
 
 
 def bessel_series(x: Tensor, order: int, sign: float):

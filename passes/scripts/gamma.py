@@ -144,11 +144,11 @@ def incomplete_gamma(shape: Tensor, limit: Tensor, upper: bool):
     a, x = in_float64(shape), in_float64(limit)
     is_large = a > 1e4
     is_below = x < torch.where(is_large, a, a + 1.0)
-    is_plain = (a > 0) & ~is_large & (x > 0) & (x < math.inf)
+    is_plain = (a > 0) & (a <= 1e4) & (x > 0) & (x < math.inf)
     # An element that a loop is not for gets operands that end it at once.
     plain = a.masked_fill(~is_plain, 1.0)
     series = lower_gamma_series(plain, x.masked_fill(~(is_plain & is_below), 0.0))
-    fraction = upper_gamma_fraction(plain, x.masked_fill(~is_plain | is_below, 1e30))
+    fraction = upper_gamma_fraction(plain, x.masked_fill(is_below | ~is_plain, 1e30))
     tail = (a * x.log() - x - log_gamma_of_positive(a)).exp() * torch.where(
         is_below, series, fraction
     )

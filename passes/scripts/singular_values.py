@@ -67,7 +67,7 @@ def deflated_or_shift(d: Tensor, e: Tensor, span: Tensor, roundoff: float, toler
     a, b, z = d.gather(-1, inner).abs(), e.gather(-1, inner).abs(), d.gather(-1, span).abs()
     bounds = least_value_bounds(d, e, int(span.max()))
     at_end = b <= tolerance * z
-    is_small = (at_end & (places == inner)) | (~at_end & (e.abs() <= tolerance * bounds))
+    is_small = torch.where(at_end, places == inner, e.abs() <= tolerance * bounds)
     is_small = is_small & (places < span) & (span > 1)
     shift = 2.0 * a * z / one_for_zero(length_of_pair(a + z, b) + length_of_pair(a - z, b))
     # A shift would cost the least values their relative accuracy.

@@ -62,7 +62,7 @@ def share_that_agrees(got, wanted):
 
 @pytest.mark.parametrize("size", [2, 3, 4, 6])
 def test_small_static_matrices_need_no_loop(size):
-    source = "torch.inverse(x), torch.det(x), torch.linalg_solve(x, x.flip([1])), torch.logdet(x)"
+    source = "torch.inverse(x), torch.det(x), torch.linalg.solve(x, x.flip([1])), torch.logdet(x)"
     spec, x = f"f32[B,{size},{size}]", normal(50, size, size)
     operators = {node.op_type for node in onnx.load_from_string(file_of(source, spec)).graph.node}
     assert not operators & {"Loop", "If"}
@@ -74,13 +74,13 @@ def test_small_static_matrices_need_no_loop(size):
     "source",
     [
         "torch.inverse(x)",
-        "torch.linalg_cholesky(x @ x.transpose(1, 2) + 100 * torch.eye(x.size(1)))",
-        "torch.linalg_qr(x)[0]",
+        "torch.linalg.cholesky(x @ x.transpose(1, 2) + 100 * torch.eye(x.size(1)))",
+        "torch.linalg.qr(x)[0]",
         "torch.matrix_exp(x)",
         "torch.matrix_power(x, -5)",
-        "torch.linalg_pinv(x)",
-        "torch.linalg_svdvals(x)",
-        "torch.linalg_eigvalsh(x)",
+        "torch.linalg.pinv(x)",
+        "torch.linalg.svdvals(x)",
+        "torch.linalg.eigvalsh(x)",
     ],
 )
 def test_results_are_those_of_float64(source):
@@ -92,7 +92,7 @@ def test_results_are_those_of_float64(source):
 @pytest.mark.parametrize("spec", [SQUARE, "f32[B,3,3]"])
 def test_a_singular_matrix_spoils_only_its_own_result(spec):
     x = torch.stack([torch.tensor([[1.0, 2, 0], [2, 4, 0], [0, 0, 1]]), torch.eye(3)])
-    source = "torch.linalg_inv_ex(x), torch.linalg_cholesky_ex(x), torch.slogdet(x), torch.det(x)"
+    source = "torch.linalg.inv_ex(x), torch.linalg.cholesky_ex(x), torch.slogdet(x), torch.det(x)"
     inverse, info, factor, minor, sign, logarithm, determinant = runner(source, spec)(x)
     assert not inverse[0].isfinite().all() and factor[0].isnan().any()
     assert inverse[1].equal(x[1]) and factor[1].equal(x[1])
@@ -103,8 +103,8 @@ def test_a_singular_matrix_spoils_only_its_own_result(spec):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f32", 2e-6), ("f64", 1e-13)])
 def test_iterations_converge_on_awkward_matrices(dtype, tolerance):
-    svd = runner("torch.linalg_svd(x, False)", f"{dtype}[B,M,N]")
-    eigh = runner("torch.linalg_eigh(x)", f"{dtype}[B,N,N]")
+    svd = runner("torch.linalg.svd(x, False)", f"{dtype}[B,M,N]")
+    eigh = runner("torch.linalg.eigh(x)", f"{dtype}[B,N,N]")
     for m, n in [(1, 4), (2, 2), (3, 3), (9, 4), (5, 6), (12, 12)]:
         x = awkward(m, n).to(torch.float32 if dtype == "f32" else torch.float64)
         u, s, vh = svd(x)
@@ -119,8 +119,8 @@ def test_iterations_converge_on_awkward_matrices(dtype, tolerance):
 def test_a_matrix_that_is_not_finite_gives_nan():
     x = normal(3, 4, 4)
     x[0, 1, 0], x[1, 2, 2] = torch.nan, torch.inf
-    svd = runner("torch.linalg_svd(x, False)", ANY)
-    for result in svd(x) + runner("torch.linalg_eigh(x)", SQUARE)(x):
+    svd = runner("torch.linalg.svd(x, False)", ANY)
+    for result in svd(x) + runner("torch.linalg.eigh(x)", SQUARE)(x):
         assert result[:2].isnan().all() and result[2].isfinite().all()
 
 
@@ -128,15 +128,15 @@ def test_a_matrix_that_is_not_finite_gives_nan():
 def test_vectors_mostly_have_the_signs_of_torch():
     for m, n in [(1, 3), (3, 1), (2, 2), (3, 3), (5, 4), (6, 4), (3, 7), (5, 5)]:
         x = normal(200, m, n)
-        got = runner("torch.linalg_svd(x, False)", ANY)(x)[2]
+        got = runner("torch.linalg.svd(x, False)", ANY)(x)[2]
         assert share_that_agrees(got, torch.linalg.svd(x, False).Vh) > 0.95
         if m == n:
-            got = runner("torch.linalg_eigh(x)", SQUARE)(x)[1]
+            got = runner("torch.linalg.eigh(x)", SQUARE)(x)[1]
             assert share_that_agrees(got, torch.linalg.eigh(x).eigenvectors) > 0.95
 
 
 def test_rank_and_least_squares_of_a_deficient_matrix():
     x = (normal(4, 7, 2) * 3).round() @ (normal(4, 2, 5) * 3).round()
-    source = "torch.linalg_matrix_rank(x), torch.linalg_lstsq(x, x.cos(), driver='gelsd')[0]"
+    source = "torch.linalg.matrix_rank(x), torch.linalg.lstsq(x, x.cos(), driver='gelsd')[0]"
     for got, wanted in zip(runner(source, ANY)(x), script(source)(x), strict=True):
         torch.testing.assert_close(got, wanted)

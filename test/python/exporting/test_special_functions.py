@@ -40,17 +40,17 @@ def check(expression, *args, atol=1e-44):
     ],
 )
 def test_the_whole_line(name):
-    check(f"torch.special_{name}(x)", LINE)
+    check(f"torch.special.{name}(x)", LINE)
 
 
 @pytest.mark.parametrize("name", ["bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1", "airy_ai"])
 def test_oscillating_functions(name):
     # torch's own have about six digits, and lose the phase of a large argument.
-    check(f"torch.special_{name}(x)", torch.cat([LINE[LINE.abs() < 1e5], EDGES]), atol=5e-6)
+    check(f"torch.special.{name}(x)", torch.cat([LINE[LINE.abs() < 1e5], EDGES]), atol=5e-6)
 
 
 def test_the_tail_of_the_normal_distribution():
-    got, _ = run("torch.special_ndtr(x)", LINE)
+    got, _ = run("torch.special.ndtr(x)", LINE)
     wanted = torch.special.log_ndtr(LINE.double()).exp().float()
     torch.testing.assert_close(got, wanted, rtol=3e-7, atol=1e-44, equal_nan=True)
 
@@ -61,11 +61,13 @@ def test_polygamma(order):
     check(f"torch.polygamma({order}, x)", x, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", ["igamma", "igammac", "special_zeta"])
+@pytest.mark.parametrize("name", ["igamma", "igammac", "special.zeta"])
 def test_functions_of_two_arguments(name):
     others = torch.tensor([0, 1, 2, 3, -1, -2.5, -20.3, 10050, 1000500, torch.inf])
     values = torch.cat([torch.logspace(-6, 7, 66), others])
-    check(f"torch.{name}(x, y)", *torch.cartesian_prod(values, values).T.contiguous())
+    # torch's zeta is NaN for an infinite exponent, where the file gives the limit.
+    firsts = values[:-1] if name == "special.zeta" else values
+    check(f"torch.{name}(x, y)", *torch.cartesian_prod(firsts, values).T.contiguous())
 
 
 @pytest.mark.parametrize(
@@ -79,7 +81,7 @@ def test_functions_of_two_arguments(name):
 )
 def test_polynomials(name):
     pairs = torch.cartesian_prod(torch.arange(-24, 25) / 16, torch.arange(-2, 25, 0.75))
-    check(f"torch.special_{name}(x, y)", *pairs.T.contiguous(), atol=1e-9)
+    check(f"torch.special.{name}(x, y)", *pairs.T.contiguous(), atol=1e-9)
 
 
 @pytest.mark.parametrize("options", ["", ", False", ", True, 3.5"])
