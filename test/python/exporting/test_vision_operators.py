@@ -79,7 +79,7 @@ def test_grid_sampler(mode, axes, padding, align):
 @pytest.mark.parametrize("align", [False, True])
 @pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
 @pytest.mark.parametrize(
-    "goal", ["[5, 1], {}, None", "None, {}, [0.37, 1.1]", "None, {}, [1.05, 2.5]"]
+    "goal", ["[1, 5], {}, None", "None, {}, [0.37, 1.1]", "None, {}, [1.05, 2.5]"]
 )
 def test_antialiasing(goal, mode, align):
     model = script(f"torch.ops.aten._upsample_{mode}2d_aa(x, {goal.format(align)})")
