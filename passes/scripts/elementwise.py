@@ -2,7 +2,9 @@
 
 
 def in_common_dtype(x: Tensor, y: Tensor):
-    dtype = (x * y).dtype
+    """The two need not broadcast. A 0-d tensor counts for less than one with dims."""
+    left, right = torch.ones([1] * x.dim(), dtype=x.dtype), torch.ones([1] * y.dim(), dtype=y.dtype)
+    dtype = (left * right).dtype
     return x.to(dtype), y.to(dtype)
 
 

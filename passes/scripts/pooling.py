@@ -71,11 +71,14 @@ def average_pool(
         y = sums_of_windows(y, axis, where, is_inside)
         counted = where < size + margin if counts_padding else is_inside
         counts = counts.unsqueeze(-1) * counted.to(torch.int64).sum([1])
+    sizes = y.size()
     if is_one_window(x, axes, kernel, padding):
-        y = summable(x).sum([i - axes for i in range(axes)], True).expand(y.size())
+        y = summable(x).sum([i - axes for i in range(axes)], True)
+        counts = torch.full([1] * axes, product(x.size()[-axes:]), dtype=torch.int64)
     if divisor is not None:
         counts = torch.full([], divisor, dtype=torch.int64)
-    return y / counts if x.is_floating_point() else torch.div(y, counts, rounding_mode="trunc")
+    y = y / counts if x.is_floating_point() else torch.div(y, counts, rounding_mode="trunc")
+    return y.reshape(sizes)
 
 
 def maximum_pool(
@@ -102,8 +105,8 @@ def maximum_pool(
         if gap != 1 and x.is_floating_point():
             y = y.masked_fill(along(first.squeeze(1) >= size, axis, x.dim()), -math.inf)
     if product(dilation) == 1 and is_one_window(x, axes, kernel, padding):
-        y = x.amax([i - axes for i in range(axes)], True).expand(y.size())
-    return y, places
+        y = x.amax([i - axes for i in range(axes)], True)
+    return y.reshape(places.size()), places
 
 
 @decomposes("avg_pool1d")

@@ -5,19 +5,31 @@ scale. Where the result is a whole number, their roundings may pick different ne
 """
 
 
-def nearest_along(x: Tensor, axis: int, sizes: list[int], factor: float | None, offset: float):
-    old, new = x.size(2 + axis), sizes[axis]
-    step = torch.full([1], old, dtype=torch.float32) / new
+def nearest_step(old: int, new: int, factor: float | None, dtype: int):
     if factor is not None:  # noqa: SIM102
         if factor > 0:
-            by_factor = torch.full([1], 1 / factor, dtype=torch.float32)
-            if len(sizes) == 2 and offset == 0:
-                # The kernel for small images ignores a factor that keeps or doubles the size.
-                is_small = torch.full([1], sizes[0] + sizes[-1], dtype=torch.int64) <= 128
-                ignores = (step == 1).logical_or(step == 0.5).logical_and(is_small)
-                by_factor = torch.where(ignores, step, by_factor)
-            step = by_factor
-    places = (torch.arange(new).to(torch.float32) + offset) * step
+            return torch.full([1], 1 / factor, dtype=dtype)
+    return torch.full([1], old, dtype=dtype) / new
+
+
+def nearest_along(x: Tensor, axis: int, sizes: list[int], factor: float | None, offset: float):
+    old, new = x.size(2 + axis), sizes[axis]
+    dtype = widened(x).dtype
+    centres, step = torch.arange(new).to(dtype) + offset, nearest_step(old, new, factor, dtype)
+    places = centres * step
+    if offset != 0:
+        # torch takes the offset off in a fused product, and adds it again.
+        places = (centres.to(torch.float64) * step - offset).to(dtype).to(torch.float64) + offset
+    places = places.to(torch.float32)
+    if len(sizes) == 2 and (factor is not None or offset != 0 or dtype == torch.float64):
+        # Small images have a kernel of their own, which computes in float32.
+        step = nearest_step(old, new, factor, torch.float32)
+        if offset == 0:
+            # It ignores a factor that keeps or doubles the size.
+            ratio = nearest_step(old, new, None, torch.float32)
+            step = torch.where((ratio == 1).logical_or(ratio == 0.5), ratio, step)
+        is_small = torch.full([1], sizes[0] + sizes[-1], dtype=torch.int64) <= 128
+        places = torch.where(is_small, centres.to(torch.float32) * step, places)
     return x.index_select(2 + axis, places.to(torch.int64).clamp_max(old - 1))
 
 

@@ -123,7 +123,7 @@ def unsafe_masked_index_add(x: Tensor, mask: Tensor, indices: list[Tensor | None
     where = unsafe_masked_index(element_positions(x), mask, indices, x.numel())
     spared = torch.constant_pad_nd(flat(x), [0, 1])
     total = put_or_add_at(spared, where, assigned_to(x, values, where.size()), True)
-    return total.narrow(0, 0, x.numel()).reshape(x.size())
+    return total.narrow(0, 0, x.numel()).reshape(x.size()).type_as(x)
 
 
 @decomposes("put")

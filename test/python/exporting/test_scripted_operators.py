@@ -101,7 +101,7 @@ def test_special_values(source):
         "x.index_reduce(2, torch.arange(x.size(2)) // 2, x.cos(), 'prod', include_self=False)",
         "x.put(-(x > 0).long(), x, True)",
         "torch._unsafe_index_put(x, [None, torch.arange(x.size(1)) // 2], x, True)",
-        "torch._unsafe_masked_index(x[0], torch.arange(9) < x.size(2), [None, torch.arange(9)], 2)",
+        "aten._unsafe_masked_index(x[0], torch.arange(9) < x.size(2), [None, torch.arange(9)], 2)",
         "(torch.tensordot(x, x, ([2, -2], [-1, 1])), torch.tensordot(x, x[:, :1], ([1], [1])))",
         "(torch.cdist(x, x.cos()), torch.cdist(x, x + 1e-3), torch.cdist(x, x.cos(), 1.0))",
         "(torch._add_relu(x, x.cos(), alpha=2), torch._cast_Long(x), torch._cast_Double(x))",
