@@ -97,7 +97,7 @@ def test_special_values(source):
         "torch._reshape_from_tensor(x, torch._shape_as_tensor(x).flip([0]))",
         "torch.repeat_interleave(x.abs().long().flatten())",
         "x.scatter_reduce(1, (x > 0).long() * (x.size(1) - 1), x.cos(), 'mean')",
-        "x.scatter_reduce(1, (x > 0).long() * (x.size(1) - 1), x.cos(), 'amin', include_self=False)",
+        "x.scatter_reduce(1, (x > 0).long() * (x.size(1) - 1), x * 2, 'amin', include_self=False)",
         "x.index_reduce(2, torch.arange(x.size(2)) // 2, x.cos(), 'prod', include_self=False)",
         "x.put(-(x > 0).long(), x, True)",
         "torch._unsafe_index_put(x, [None, torch.arange(x.size(1)) // 2], x, True)",
