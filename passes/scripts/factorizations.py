@@ -26,7 +26,7 @@ def lu_eliminated(matrix: Tensor):
 def order_of_pivots(lu: Tensor, pivots: Tensor):
     rows = row_numbers(lu)
     order = over_batch_of(rows, lu)
-    for k in range(pivots.size(-1)):
+    for k in range(shorter_side(lu)):
         other = matrix_column(pivots.to(torch.int64).unsqueeze(-2), k) - 1
         order = rows_in_order(order, rows_exchanged(rows, k, other))
     return order
