@@ -97,6 +97,27 @@ Fact checkInstance(const jit::Node* node, const Fact& value) {
   return open ? freshBool() : Cond(false);
 }
 
+/// Whether `value` is computed from a sparse tensor: one that an operator makes, or that
+/// `isSparse`.
+bool mayComeFromSparse(const jit::Value* value,
+                       const std::function<bool(const jit::Value*)>& isSparse) {
+  std::unordered_set<const jit::Node*> seen;
+  for (std::vector pending{value}; !pending.empty();) {
+    const jit::Node* node = pending.back()->node();
+    const std::string_view name = node->kind().toUnqualString();
+    const bool isProduct = name == "_sparse_mm" || name == "to_dense";
+    if (isSparse(pending.back()) || (!isProduct && name.find("sparse") != std::string_view::npos))
+      return true;
+    pending.pop_back();
+    if (node->kind() == prim::Param) node = node->owningBlock()->owningNode();
+    if (node == nullptr || isProduct || !seen.insert(node).second) continue;
+    std::ranges::copy(node->inputs(), std::back_inserter(pending));
+    for (const jit::Block* block : node->blocks())
+      std::ranges::copy(block->outputs(), std::back_inserter(pending));
+  }
+  return false;
+}
+
 std::string messageOf(const Fact& message) {
   return "the model raises an error" + (message.is(Kind::Str) ? ": " + message.text() : "");
 }
@@ -175,10 +196,24 @@ std::optional<Fact> Interpreter::evaluateForExport(const jit::Node* node,
   static const c10::Symbol kGradEnabled = c10::Symbol::aten("is_grad_enabled");
   static const c10::Symbol kIsCpu = c10::Symbol::prim("is_cpu");
   static const c10::Symbol kIsMeta = c10::Symbol::prim("is_meta");
+  static const c10::Symbol kIsSparse = c10::Symbol::prim("is_sparse");
   const c10::Symbol kind = node->kind();
   if (kind == prim::device) return Fact::device("cpu");
   if (kind == kIsCpu || kind == kGradEnabled) return Fact::boolean(true);
   if (kind == prim::is_cuda || kind == kIsMeta) return Fact::boolean(false);
+  if (kind == prim::layout || kind == kIsSparse) {
+    const auto isSparse = [&](const jit::Value* value) {
+      const ModelState::Entry* held = value->unique() < environment_.size()
+                                          ? state_.find(environment_[value->unique()].id())
+                                          : nullptr;
+      return held != nullptr && held->value.isTensor() &&
+             held->value.toTensor().layout() != at::kStrided;
+    };
+    const bool isDense = arguments[0].isTensor() && arguments[0].tensor().layout.contiguous;
+    if (!isDense && mayComeFromSparse(node->input(), isSparse)) return std::nullopt;
+    return kind == kIsSparse ? Fact::boolean(false)
+                             : Fact(Expr(static_cast<int64_t>(at::kStrided)));
+  }
   if (kind != prim::requires_grad) return std::nullopt;
   const ModelState::Entry* entry = state_.find(arguments[0].id());
   return Fact::boolean(entry != nullptr && entry->value.toTensor().requires_grad());

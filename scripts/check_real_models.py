@@ -2,7 +2,8 @@
 
 Each is traced at one size, saved, and exported and verified by the command. The file must pass the
 full ONNX checker, load in ONNX Runtime with all optimisations and no warning, and match the Python
-model at other sizes, in its values and in the shapes that it declares.
+model at other sizes, in its values and in the shapes that it declares. The scripted models
+of library_models.py are exported and verified too.
 """
 
 import argparse
@@ -25,6 +26,7 @@ import onnx
 import onnxruntime
 import torch
 import transformers
+from library_models import LIBRARY_MODELS, check_library_model
 from torch import Tensor
 
 Sizes = dict[str, int]
@@ -251,7 +253,7 @@ def main() -> None:
     torch.set_grad_enabled(False)
     names = [
         name
-        for name in [*CASES, ANNOTATED]
+        for name in [*CASES, ANNOTATED, *LIBRARY_MODELS]
         if not args.only or any(part in name for part in args.only)
     ]
     passed = 0
@@ -263,6 +265,8 @@ def main() -> None:
                 outcome = (
                     check_export(name, Path(folder))
                     if name in CASES
+                    else check_library_model(name)
+                    if name in LIBRARY_MODELS
                     else check_annotate(Path(folder))
                 )
                 passed += 1

@@ -18,14 +18,15 @@ and whether a gradient can be taken through it. [Rules](rules.md) tells how to a
 `scripts/list_operators.py` writes the page.
 
 - An operator with no rule gives unknown results, and the report names it.
-- One that is exported may still refuse some arguments. Its least opset is the one that the first of
-  OpInfo's samples needs; other arguments may need a newer one, which the error then names.
+- One that is exported may still refuse some arguments. Its least opset is the one that an
+  OpInfo sample needs; other arguments may need a newer one, which the error then names.
 - In-place and `out=` forms go with their operator. The namespace is `aten` unless it is given.
 """
 LEAST_OPSETS = Path(__file__).with_name("least_opsets.tsv")
 #: Passes rewrite these before the table is asked.
 REWRITTEN = {
-    "as_strided", "as_strided_copy", "group_norm", "stride", "is_contiguous", "storage_offset", "dequantize",
+    "as_strided", "as_strided_copy", "group_norm", "stride", "is_contiguous", "storage_offset",
+    "dequantize",
     "quantize_per_tensor", "int_repr", "quantized_lstm", "quantized_gru", "sparse_coo_tensor",
     "sparse_csr_tensor", "_sparse_mm",
 }  # fmt: skip

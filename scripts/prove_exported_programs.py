@@ -24,7 +24,6 @@ def main() -> int:
     parser.add_argument("--reduce", action="store_true", help="show a small program for each fault")
     parser.add_argument("--verbose", action="store_true", help="also list the refusals")
     options = parser.parse_args()
-    # Imported once here, so that no child has to.
 
     numbers = range(options.start, options.start + options.count)
     seeds = [f"{options.seed}/{number}" for number in numbers]

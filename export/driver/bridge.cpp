@@ -38,12 +38,12 @@ class Isolated {
         graph->createClone(node, [&](jit::Value* operand) { return copies.at(operand); }));
     if (twin->hasAttribute(c10::attr::Subgraph)) twin->removeAttribute(c10::attr::Subgraph);
     for (size_t i = 0; i < node->outputs().size(); ++i) {
-      // A trace knows the dtype and the rank of a result, but its sizes are the example's.
       const auto traced = node->output(i)->type()->cast<c10::TensorType>();
       const bool isProved = op.result(i).isTensor() && op.result(i).tensor().shape;
       if (traced)
-        twin->output(i)->setType(isProved ? types_.typeOf(op.result(i).tensor())
-                                          : traced->dimensionedOnly());
+        twin->output(i)->setType(
+            isProved ? types_.typeOf(op.result(i).tensor())
+                     : c10::TensorType::get()->withScalarType(traced->scalarType()));
       graph->registerOutput(twin->output(i));
     }
   }
@@ -144,9 +144,14 @@ Results Bridge::lower(jit::Node* node, const Operation& op) {
   const Tensors results = op.emit.splice(fragment, isolated.inputs);
   for (size_t i = 0; i < std::min(results.size(), node->outputs().size()); ++i) {
     const auto traced = node->output(i)->type()->cast<c10::TensorType>();
-    if (!traced || !traced->scalarType() || results[i].dtype() != DType::Unknown) continue;
-    op.emit.model()[results[i].id()].fact =
-        TensorFact(dtypeOf(*traced->scalarType()), results[i].fact().shape);
+    if (!traced || !traced->scalarType() || results[i].fact().shape) continue;
+    // A trace knows the dtype and the rank of a result, but its sizes are the example's.
+    TensorFact fact(
+        results[i].dtype() != DType::Unknown ? results[i].dtype() : dtypeOf(*traced->scalarType()),
+        std::nullopt);
+    if (node->kind() == prim::PythonOp && traced->dim())
+      fact.shape = freshSizes(static_cast<int64_t>(*traced->dim()));
+    op.emit.model()[results[i].id()].fact = std::move(fact);
   }
   return results;
 }

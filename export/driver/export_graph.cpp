@@ -172,6 +172,7 @@ ExportGraph::ExportGraph(Program program, std::vector<std::string> specs,
   const auto inlineFunctions = [&] {
     inlinePythonFunctions(graph, *request.backEnd);
     detachWithoutGradients(graph);
+    wrapComplexNumbers(graph);
   };
   stages.run({{"inline", inlineFunctions}, {"state", settle}},
              [&] { return program.graph->toString(); });

@@ -97,8 +97,14 @@ class Flattener {
     const auto note = [&](const Fact& fact) {
       if (dtype == DType::Unknown && fact.is(Kind::List)) dtype = dtypeOf(fact);
     };
+    const auto reach = [&](jit::Value* other) {
+      if (std::ranges::count(reached, other) == 0) reached.push_back(other);
+    };
     for (size_t next = 0; next < reached.size() && dtype == DType::Unknown; ++next) {
       note(findings_.of(reached[next]));
+      jit::Node* maker = reached[next]->node();
+      for (jit::Block* block : maker->blocks())
+        reach(block->outputs()[reached[next]->offset() + (maker->kind() == prim::Loop ? 1 : 0)]);
       for (const auto& [user, position] : reached[next]->uses()) {
         note(findings_.at(user, position));
         jit::Node* owner = user->kind() == prim::Return ? user->owningBlock()->owningNode() : user;
@@ -106,11 +112,10 @@ class Flattener {
             user->inputs().back()->type()->kind() != c10::TypeKind::IntType) {
           dtype = dtypeOf(findings_.of(user->inputs().back()));
         }
-        if (user->kind() == c10::aten::list) reached.push_back(user->output());
+        if (user->kind() == c10::aten::list) reach(user->output());
         if (owner == nullptr || owner->blocks().empty()) continue;
         const size_t skipped = owner->kind() == prim::If ? 0 : owner == user ? 2 : 1;
-        if (std::ranges::count(reached, owner->output(position - skipped)) == 0)
-          reached.push_back(owner->output(position - skipped));
+        reach(owner->output(position - skipped));
       }
     }
     const c10::TypePtr element = list->type()->containedType(0);

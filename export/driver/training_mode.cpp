@@ -33,7 +33,7 @@ std::optional<std::string> tracedCaller(const jit::Node* node) {
   const auto source = stated.findSourceRangeThatGenerated().value_or(stated).source();
   std::string stack = source ? source->text_str().str() : "";
   std::ranges::replace(stack, '\\', '/');
-  if (stack.find("/torch/onnx/") != std::string::npos) return std::nullopt;
+  if (stack.find("/shapeprop/exporting/") != std::string::npos) return std::nullopt;
   for (const auto part : std::views::split(stack, '\n')) {
     std::string frame(part.begin(), part.end());
     if (!std::regex_search(frame, kFrame)) break;

@@ -101,6 +101,19 @@ Results negation(Op op) {
 }
 
 Tensor isNan(const Tensor& x) { return isFloating(x.dtype()) ? x.apply("IsNaN") : x < x; }
+/// ONNX Runtime gives 1 for NaN. A GELU keeps its pattern, since it multiplies by the NaN anyway.
+Results errorFunction(Op op) {
+  const Tensor x = op.promoted(0);
+  const GraphNode* maker = op.emit.producer(x);
+  const Fact divisor = maker != nullptr && maker->is("Div")
+                           ? soleElement(Tensor(op.emit, maker->inputs[1]).fact())
+                           : Fact();
+  const bool isOfGelu =
+      divisor.is(Fact::Kind::Float) &&
+      std::abs(divisor.real().constant().value_or(0) - std::numbers::sqrt2) < 1e-4;
+  return isOfGelu ? x.apply("Erf") : where(isNan(x), x, x.apply("Erf"));
+}
+
 Tensor isInfinite(const Tensor& x) {
   return isFloating(x.dtype()) ? equal(x.apply("Abs"), kInfinity) : x < x;
 }
@@ -159,7 +172,7 @@ const Lowerings kArithmetic{
         {"log", unary("Log")},
         {"log2", [](Op op) { return op.promoted(0).apply("Log") / std::numbers::ln2; }},
         {"log10", [](Op op) { return op.promoted(0).apply("Log") / std::numbers::ln10; }},
-        {"erf special_erf", unary("Erf")},
+        {"erf special_erf", errorFunction},
         {"sin", unary("Sin")},
         {"cos", unary("Cos")},
         {"tan", unary("Tan")},

@@ -1,6 +1,7 @@
 // Reading and writing elements at positions that tensors hold.
 
 #include <algorithm>
+#include <cmath>
 
 #include "csrc/shape/kernels/broadcast.h"
 #include "export/lower/table.h"
@@ -144,11 +145,10 @@ Results gather(Op op) {
       op, op.emit.op("GatherElements", {x, positions}, {{"axis", x.axis(op.constant("dim"))}}));
 }
 
-Results scatter(Op op, std::string_view reduction) {
-  const Tensor x = atLeastVector(op.input(0));
+Tensor scatter(Op op, std::string_view reduction, const Tensor& target, Tensor values) {
+  const Tensor x = atLeastVector(target);
   const Tensor positions = atLeastVector(op.input("index"));
-  if (positions.fact().shape && product(positions.dims()) == 0) return op.input(0);
-  Tensor values = op.promoted(3);
+  if (positions.fact().shape && product(positions.dims()) == 0) return target;
   if (values.fact().shape == Dims()) values = op.emit.full(positions.shape(), values);
   // The source may be larger than the positions.
   for (int64_t axis = 0; axis < values.rank(); ++axis)
@@ -163,7 +163,11 @@ Results scatter(Op op, std::string_view reduction) {
 }
 
 Results scatterAsAsked(Op op) {
-  return scatter(op, !op.takes("reduce") ? "" : op.text("reduce") == "add" ? "add" : "mul");
+  return scatter(op,
+                 !op.takes("reduce")          ? ""
+                 : op.text("reduce") == "add" ? "add"
+                                              : "mul",
+                 op.input(0), op.promoted(3));
 }
 
 Results scatterReduce(Op op) {
@@ -175,7 +179,11 @@ Results scatterReduce(Op op) {
   if (found->first.starts_with('a') && op.emit.opset() < 18) {
     throw Refusal("it scatters extremes; use a newer opset, 18 or later");
   }
-  return scatter(op, found->second);
+  const Tensor reduced = scatter(op, found->second, op.input(0), op.promoted(3));
+  if (!found->first.starts_with('a') || !isFloating(op.type())) return reduced;
+  // ONNX Runtime passes over a NaN.
+  const auto flags = [](const Tensor& x) { return x.apply("IsNaN").to(DType::Int32); };
+  return where(scatter(op, "max", flags(op.input(0)), flags(op.promoted(3))) > 0, NAN, reduced);
 }
 
 Results indexFill(Op op) {
@@ -232,7 +240,8 @@ const Lowerings kIndexing{
          [](Op op) { return op.input(0).reshape({product(op.dims(0))}).gather(0, op.input(1)); }},
         {"gather", gather},
         {"scatter", scatterAsAsked},
-        {"scatter_add", [](Op op) { return scatter(op, "add"); }, below(16)},
+        {"scatter_add", [](Op op) { return scatter(op, "add", op.input(0), op.promoted(3)); },
+         below(16)},
         {"index_put", indexPut, lacksIndexPut},
         {"scatter_reduce", scatterReduce,
          [](const aten::Call& call) {

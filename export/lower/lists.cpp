@@ -164,7 +164,11 @@ const Lowerings kLists{
          [](Op op) { return op.promoted(0).reduce("ReduceSum", {}, false); }},
         {"slice.t", slice,
          [](const Query& call) { return summarize(call[0].asList()).isTensor(); }},
-        {"add.t extend.t", concatenate},
+        {"add.t", concatenate,
+         [](const Query& call) {
+           return !call[1].hasItems() && summarize(call[1].asList()).isTensor();
+         }},
+        {"extend.t", concatenate},
         {"append.t", append},
         {"insert.t", insert},
         {"_set_item.t", replace},

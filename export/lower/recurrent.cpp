@@ -81,7 +81,7 @@ Results recur(Op op, const Layer& layer) {
   const Tensors weights = op.inputs("params");
   const size_t perLayer = static_cast<size_t>(directions) * (op.flag("has_biases") ? 4 : 2);
   if (weights.size() != perLayer * static_cast<size_t>(layers))
-    throw Undecidable("its weights are not known");
+    throw Refusal("ONNX has no projections in a packed sequence; pass it padded");
   const Tensors states = op["hx"].isTensor() ? Tensors{op.input("hx")} : op.inputs("hx");
   const Expr width = weights[1].dim(1);
   Settings settings{{"hidden_size", width.constant().value()},

@@ -82,6 +82,8 @@ class Splitter {
     if (!rewrite.result().isTensor()) return {values[0]};
     jit::Graph& graph = rewrite.graph();
     const DType dtype = rewrite.result().tensor().dtype;
+    if (dtype == DType::Unknown)
+      rewrite.refuse("its dtype is not known; make the complex number with torch.complex");
     for (jit::Value*& part : values) part = insertCast(graph, part, realOf(dtype));
     if (!isComplex(dtype)) return {values[0]};
     if (values.size() == 1) values.push_back(graph.insert(op::zeros_like, {values[0]}));
@@ -215,6 +217,21 @@ bool adaptUsersLowering(jit::Node* node, const std::vector<bool>& isComplexOpera
 }
 
 }  // namespace
+
+void wrapComplexNumbers(jit::Graph& graph) {
+  for (jit::Node* node : allNodes(graph.block())) {
+    for (size_t i = 1; i < node->inputs().size(); ++i) {
+      jit::Value* number = node->input(i);
+      if (!isComplexNumber(number) || number->node()->kind() != prim::Constant) continue;
+      const at::Tensor wrapped =
+          at::scalar_tensor(jit::toIValue(number).value().toScalar(), at::kComplexDouble);
+      wrapped.unsafeGetTensorImpl()->set_wrapped_number(true);
+      const jit::WithInsertPoint before(node);
+      node->replaceInput(i, insertTensor(graph, wrapped));
+      if (node->maybeOperator() == nullptr) node->replaceInput(i, number);
+    }
+  }
+}
 
 bool decomposeComplex(const Analysis& analysis, OperatorCache& operators) {
   const SymbolMap::Guard guard(analysis.map);

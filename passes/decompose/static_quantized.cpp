@@ -66,13 +66,16 @@ const StaticQuantization::Grid* StaticQuantization::gridOf(jit::Value* operand) 
 
 StaticQuantization::Grid StaticQuantization::gridOfResult(const Rewrite& rewrite) const {
   const aten::Call& call = rewrite.call;
-  const bool prefixed = call.takes("output_scale");
-  const auto single = [](const Fact& fact) {
-    return fact.isTensor() ? soleElement(fact.tensor()) : fact;
-  };
-  const Fact scale = single(call[prefixed ? "output_scale" : "scale"]);
-  const Fact zero = single(call[prefixed ? "output_zero_point" : "zero_point"]);
-  if (call.takes("zero_point") || prefixed) {
+  const std::vector<std::string>& names = rewrite.op.signature.arguments;
+  const auto stated = std::ranges::find_if(
+      names, [](const std::string& name) { return name.find("zero_point") != std::string::npos; });
+  if (stated != names.end()) {
+    const auto number = [&](auto name) {
+      const Fact& fact = call[name->c_str()];
+      return fact.isTensor() ? soleElement(fact.tensor()) : fact;
+    };
+    const Fact scale = number(stated - 1);
+    const Fact zero = number(stated);
     if (scale.is(Fact::Kind::Float) && scale.real().constant() && zero.is(Fact::Kind::Int) &&
         zero.integer().constant()) {
       return {*scale.real().constant(), *zero.integer().constant(),

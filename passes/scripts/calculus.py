@@ -40,8 +40,9 @@ def even_cumulative_trapezoid(y: Tensor, step: float, dim: int):
 
 def slopes_along(y: Tensor, gaps: Tensor, dim: int, edge_order: int):
     """The slope at each point of the parabola through it and its neighbours."""
+    dim = dim % y.dim() - y.dim()
     gaps = along(gaps, dim, y.dim())
-    left, right = neighbours(widened(y), dim)
+    left, right = neighbours(y, dim)
     chords = (right - left) / gaps
     before, after = neighbours(chords, dim)
     back, ahead = neighbours(gaps, dim)
@@ -50,11 +51,11 @@ def slopes_along(y: Tensor, gaps: Tensor, dim: int, edge_order: int):
     if edge_order == 2:
         first = first - bends.narrow(dim, 0, 1) * gaps.narrow(dim, 0, 1)
         last = last + bends.narrow(dim, -1, 1) * gaps.narrow(dim, -1, 1)
-    return torch.cat([first, (before * ahead + after * back) / (back + ahead), last], dim)
+    inner = (before * ahead + after * back) / (back + ahead)
+    return torch.cat([first, inner, last], dim)
 
 
 def even_slopes_along(y: Tensor, step: float, dim: int, edge_order: int):
-    y = widened(y)
     inner = (torch.slice(y, dim, 2, None) - torch.slice(y, dim, None, -2)) / 2
     first = y.narrow(dim, 1, 1) - y.narrow(dim, 0, 1)
     last = y.narrow(dim, -1, 1) - y.narrow(dim, -2, 1)

@@ -219,12 +219,14 @@ def complex_einsum(equation: str, reals: list[Tensor], imaginaries: list[Tensor]
     """A sum over every choice of one part from each operand."""
     re, im = torch.einsum(equation, reals), torch.zeros([], dtype=reals[0].dtype)
     for choice in range(1, 1 << len(reals)):
-        picks = [(choice >> i) % 2 for i in range(len(reals))]
-        term = torch.einsum(
-            equation, [imaginaries[i] if picks[i] == 1 else reals[i] for i in range(len(reals))]
-        )
-        term = term if sum(picks) % 4 < 2 else -term
-        if sum(picks) % 2 == 0:
+        parts: list[Tensor] = []
+        count = 0
+        for i in range(len(reals)):
+            count += (choice >> i) % 2
+            parts.append(imaginaries[i] if (choice >> i) % 2 == 1 else reals[i])
+        term = torch.einsum(equation, parts)
+        term = term if count % 4 < 2 else -term
+        if count % 2 == 0:
             re = re + term
         else:
             im = im + term

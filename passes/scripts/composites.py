@@ -5,6 +5,8 @@ def scaled_sum(x: Tensor, term: Tensor, beta: Number, alpha: Number):
     """With a `beta` of 0, not even a NaN of `x` counts."""
     if term.dtype == torch.bool:
         return (x & (float(beta) != 0)) | (term & (float(alpha) != 0))
+    if not term.is_floating_point():
+        return x * int(beta) + term * int(alpha)
     return term * alpha if float(beta) == 0 else x * beta + term * alpha
 
 
@@ -138,6 +140,8 @@ def diagflat(x: Tensor, offset: int):
 
 @decomposes("sum_to_size")
 def sum_to_size(x: Tensor, size: list[int]):
+    if x.dim() == len(size) and not x.is_floating_point() and x.dtype != torch.int64:
+        shapeprop.refuse("its dtype depends on whether it sums; cast the operand to int64")
     for _ in range(x.dim() - len(size)):
         x = x.sum([0])
     for axis in range(len(size)):

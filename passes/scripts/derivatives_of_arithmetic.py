@@ -68,12 +68,12 @@ def pow_derivative(grad: Tensor, result: Tensor, x: Tensor, exponent: Tensor):
 
 
 @differentiates("floor ceil round trunc fix sign sgn")
-def step_derivative(grad: Tensor):
+def step_derivative(grad: Tensor, result: Tensor):
     return torch.zeros_like(grad)
 
 
 @differentiates("neg negative")
-def neg_derivative(grad: Tensor):
+def neg_derivative(grad: Tensor, result: Tensor):
     return -grad
 
 

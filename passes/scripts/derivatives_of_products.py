@@ -53,50 +53,12 @@ def trace_derivative(grad: Tensor, result: Tensor, x: Tensor):
 
 @differentiates("det linalg_det")
 def det_derivative(grad: Tensor, result: Tensor, x: Tensor):
-    # A cofactor is the determinant with one row replaced by a unit vector, even if `x` is singular.
-    size = x.size(-1)
-    units = torch.eye(size, dtype=x.dtype)
-    replaced = (units != 0).reshape([size, 1, size, 1])
-    cofactors = torch.where(replaced, units.unsqueeze(1), x.unsqueeze(-3).unsqueeze(-3)).det()
-    return grad.unsqueeze(-1).unsqueeze(-1) * cofactors
+    # As in torch, a singular matrix gets zeros.
+    singular = (result == 0).unsqueeze(-1).unsqueeze(-1)
+    regular = torch.where(singular, torch.eye(x.size(-1), dtype=x.dtype), x)
+    return (grad * result).unsqueeze(-1).unsqueeze(-1) * regular.inverse().transpose(-1, -2)
 
 
 @differentiates("inverse linalg_inv")
 def inverse_derivative(grad: Tensor, result: Tensor):
     return -(result.transpose(-1, -2) @ grad @ result.transpose(-1, -2))
-
-
-def spelled_term(term: str, rank: int):
-    """With letters for its ellipsis, the same for dims that broadcast together."""
-    return term.replace("...", "STUVWXYZ"[8 - (rank + 3 - len(term)) :])
-
-
-@differentiates("einsum.default")
-def einsum_derivative(grad: Tensor, result: Tensor, equation: str, operands: list[Tensor]):
-    sides = (equation.replace(" ", "") + "->").split("->")
-    if len(sides) != 3 or ("..." in equation and equation != equation.lower()):
-        shapeprop.refuse(
-            "a gradient is taken through it; use small letters, and name the result with ->"
-        )
-    written = sides[0].split(",")
-    terms = [spelled_term(written[i], operands[i].dim()) for i in range(len(operands))]
-    gradients: list[Tensor] = []
-    for i in range(len(operands)):
-        sources, factors = spelled_term(sides[1], grad.dim()), [grad]
-        for j in range(len(operands)):
-            if j != i:
-                sources, factors = sources + "," + terms[j], factors + [operands[j]]
-        goal = ""
-        for axis in range(operands[i].dim()):
-            if terms[i].count(terms[i][axis]) > 1:
-                shapeprop.refuse(
-                    "a gradient is taken through a repeated letter; use torch.diagonal"
-                )
-            if terms[i][axis] in sources:
-                goal = goal + terms[i][axis]
-        gradient = torch.einsum(sources + "->" + goal, factors)
-        for axis in range(operands[i].dim()):
-            if terms[i][axis] not in sources:
-                gradient = gradient.unsqueeze(axis)
-        gradients.append(gradient)
-    return grad, gradients

@@ -5,7 +5,7 @@
     "to _to_copy type_as clone contiguous alias positive resolve_conj resolve_neg requires_grad_",
     "expand expand_as broadcast_to frac",
 )
-def identity_derivative(grad: Tensor):
+def identity_derivative(grad: Tensor, result: Tensor):
     return grad
 
 
@@ -23,12 +23,12 @@ def reshape_derivative(grad: Tensor, result: Tensor, x: Tensor):
 
 
 @differentiates("t numpy_T")
-def reversal_derivative(grad: Tensor):
+def reversal_derivative(grad: Tensor, result: Tensor):
     return grad.permute([grad.dim() - 1 - axis for axis in range(grad.dim())])
 
 
 @differentiates("mT mH adjoint")
-def adjoint_derivative(grad: Tensor):
+def adjoint_derivative(grad: Tensor, result: Tensor):
     return grad.transpose(-1, -2)
 
 

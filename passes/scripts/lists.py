@@ -83,3 +83,10 @@ def pad_sequence(sequences: list[Tensor], batch_first: bool, value: float, side:
         row = torch.cat([sequence, filling] if side == "right" else [filling, sequence])
         padded.append(row.reshape([longest] + rest))
     return torch.stack(padded, 0 if batch_first else 1)
+
+
+@decomposes("add.t")
+def join_lists(first: list[Tensor], second: list[Tensor]):
+    both = list(first)
+    extend_list(both, second)
+    return both

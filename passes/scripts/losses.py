@@ -113,7 +113,7 @@ def binary_cross_entropy_with_logits(
 
 @decomposes("soft_margin_loss")
 def soft_margin_loss(x: Tensor, target: Tensor, reduction: int):
-    return reduced_loss(torch.log1p((-widened(x) * target).exp()), reduction)
+    return reduced_loss(torch.log1p((-x * target).exp()), reduction)
 
 
 @decomposes("hinge_embedding_loss")
@@ -129,7 +129,6 @@ def margin_ranking_loss(a: Tensor, b: Tensor, target: Tensor, margin: float, red
 
 @decomposes("cosine_embedding_loss")
 def cosine_embedding_loss(a: Tensor, b: Tensor, target: Tensor, margin: float, reduction: int):
-    a, b = widened(a), widened(b)
     squares = ((a * a).sum([-1]) + 1e-12) * ((b * b).sum([-1]) + 1e-12)
     cosine = (a * b).sum([-1]) / squares.sqrt()
     apart = torch.where(target == -1, (cosine - margin).clamp_min(0), 0)
@@ -189,7 +188,7 @@ def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int):
     listed = ((target < 0).cumsum(-1) == 0).unsqueeze(-1)
     is_label = (listed & (target.unsqueeze(-1) == torch.arange(x.size(-1)))).any(-2, True)
     excess = 1 - x.gather(-1, target.clamp_min(0)).unsqueeze(-1) + x.unsqueeze(-2)
-    losses = torch.where(listed & ~is_label & (excess > 0), excess, 0).sum([-2, -1])
+    losses = torch.where(listed & is_label.logical_not() & (excess > 0), excess, 0).sum([-2, -1])
     return reduced_loss(losses / x.size(-1), reduction)
 
 

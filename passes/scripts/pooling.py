@@ -47,7 +47,7 @@ def is_one_window(x: Tensor, axes: int, kernel: list[int], padding: list[int]):
     misfit = 0
     for i in range(axes):
         misfit += abs(x.size(i - axes) - for_axis(kernel, i)) + for_axis(padding, i)
-    return misfit == 0
+    return shapeprop.is_static(misfit) and misfit == 0
 
 
 def average_pool(

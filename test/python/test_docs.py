@@ -54,7 +54,8 @@ def test_the_page_on_custom_ops(tmp_path, monkeypatch):
     ("page", "position", "source"),
     [
         ("docs/cpp.md", 0, "examples/cmake/export_onnx.cpp"),
-        ("docs/cpp.md", 1, "test/passes/own_pass_test.cpp"),
+        ("docs/cpp.md", 1, "test/passes/scripts_test.cpp"),
+        ("docs/cpp.md", 2, "test/passes/own_pass_test.cpp"),
         ("docs/rules.md", 1, "export/lower/activations.cpp"),
         ("docs/rules.md", 2, "export/lower/activations.cpp"),
     ],

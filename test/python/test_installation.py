@@ -31,7 +31,7 @@ def test_another_torch_is_refused_before_any_native_code_loads(tmp_path):
         "del torch.onnx._internal.torchscript_exporter.utils._run_symbolic_function",
     ],
 )
-def test_only_export_needs_the_private_parts_of_the_exporter(tmp_path, removal):
+def test_nothing_needs_the_private_parts_of_the_exporter(tmp_path, removal):
     torch.jit.script(torch.nn.ReLU()).save(str(tmp_path / "m.pt"))
     onnx.save(parse("(float[B] x) => (float[] y) { y = Relu(x) }"), tmp_path / "m.onnx")
     program = f"""if True:
@@ -40,10 +40,9 @@ def test_only_export_needs_the_private_parts_of_the_exporter(tmp_path, removal):
         from shapeprop.cli import main
         assert main(["infer", "m.pt", "-i", "f32[B]"]) == 0
         assert main(["annotate", "m.onnx", "m.onnx"]) == 0
-        assert main(["export", "m.pt", "out.onnx", "-i", "f32[B]"]) == 1"""
+        assert main(["export", "m.pt", "out.onnx", "-i", "f32[B]"]) == 0"""
     done = run_python(program, tmp_path)
     assert done.returncode == 0, done.stderr
-    assert "has moved or removed parts" in done.stderr
 
 
 def test_the_library_and_its_cmake_package_can_be_found():

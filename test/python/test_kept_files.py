@@ -21,7 +21,6 @@ from onnx_side.claims import parse
 from shapeprop import UsageError
 from shapeprop.cli import main
 from shapeprop.cli.staging import publish
-from shapeprop.exporting.output import output_to
 from shapeprop.external_data import data_file_for
 
 
@@ -243,10 +242,9 @@ def test_a_target_that_is_a_link_has_the_weights_under_both_names(run):
         data_file_for("m.onnx")
 
 
-def test_an_export_with_its_weights_apart_is_written_and_published_as_a_pair(run):
-    with output_to("first.onnx") as output:
-        save_linear(output.scratch, 3)
-        output.write(output.converted())
+def test_an_export_with_its_weights_apart_is_published_as_a_pair(run):
+    save_linear("first.onnx", 3)
+    onnx.save(onnx.load("first.onnx"), "first.onnx", save_as_external_data=True, location="first.onnx.data", size_threshold=0)
     assert weight_of("first.onnx") == 3
     Path("m.onnx").touch(0o600)
     publish(Path("first.onnx"), "m.onnx")

@@ -34,7 +34,7 @@ class Call:
     opset_version: int | None = None
     do_constant_folding: bool = True
     dynamic_axes: DynamicAxes | None = None
-    keep_initializers_as_inputs: bool | None = None
+    keep_initializers_as_inputs: bool | None = False
     custom_opsets: Mapping[str, int] | None = None
     export_modules_as_functions: bool | Collection[type[torch.nn.Module]] = False
     autograd_inlining: bool = True

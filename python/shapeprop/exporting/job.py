@@ -72,8 +72,9 @@ class Job:
         settings = self.settings
         if replace(settings, ranges=None, assume=(), simplify=True) != Settings():
             raise UsageError(
-                "export_modules_as_functions and operator_export_type run PyTorch's exporter, which "
-                "needs example arguments, and takes no option of shapeprop's but ranges and assume"
+                "export_modules_as_functions and operator_export_type run PyTorch's exporter, "
+                "which needs example arguments, and of shapeprop's options takes only ranges and "
+                "assume"
             )
         program, _, weights = self._source
         writer = self._writer()

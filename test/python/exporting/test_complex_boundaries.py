@@ -1,11 +1,11 @@
-"""No complex tensor reaches a file: it is split into its parts, or refused."""
+"""A complex tensor crosses the edge of a file, a branch or a loop as pairs of real numbers."""
 
 import io
 
 import onnxruntime
 import pytest
 import torch
-from exported import script
+from exported import exported, script
 from torch import nn
 
 import shapeprop
@@ -17,7 +17,7 @@ THROUGH_A_BRANCH = """def f(x):
 THROUGH_A_LOOP = """def f(x):
   z = torch.fft.rfft(x)
   for _ in range(x.size(0)):
-    z = z * z
+    z = z * 1j + 1
   return z"""
 
 
@@ -29,9 +29,11 @@ THROUGH_A_LOOP = """def f(x):
         (IN_A_LIST, "[complex64[B]]"),
     ],
 )
-def test_a_complex_input_is_refused(source, spec):
-    with pytest.raises(shapeprop.ModelError, match=r"complex input 'x'.*view_as_complex"):
-        shapeprop.export_specs(script(source), [spec], io.BytesIO())
+def test_a_complex_input_is_taken_as_pairs(source, spec):
+    model, file = script(source), io.BytesIO()
+    summary = shapeprop.export_specs(model, [spec], file)
+    assert onnxruntime.InferenceSession(file.getvalue()).get_inputs()[0].shape[-1] == 2
+    assert shapeprop.verify(model, file.getvalue(), summary).status == "passed"
 
 
 @pytest.mark.parametrize(
@@ -39,12 +41,16 @@ def test_a_complex_input_is_refused(source, spec):
     [
         "x.to(torch.complex64) * 2",
         "(torch.ones(x.size(), dtype=torch.complex64) * x).abs()",
-        "torch.randn_like(x, dtype=torch.complex64)",
         THROUGH_A_BRANCH,
         THROUGH_A_LOOP,
     ],
 )
-def test_a_complex_tensor_that_cannot_be_split_is_refused(source):
+def test_a_complex_tensor_is_made_and_passed_on(source):
+    exported(script(source), "f32[B,4]")
+
+
+def test_a_complex_tensor_that_cannot_be_split_is_refused():
+    source = "torch.randn_like(x, dtype=torch.complex64)"
     with pytest.raises(shapeprop.ModelError, match="complex tensor"):
         shapeprop.export_specs(script(source), ["f32[B,4]"], io.BytesIO())
 

@@ -106,7 +106,7 @@ def test_a_size_from_inexact_floats_rounds_as_the_model_does():
     ("source", "message"),
     [
         ("(x.t() + 1).as_strided([2], [1])", "aten::as_strided.*layout.*contiguous"),
-        ("x.digamma()", "aten::digamma.*register_custom_op_symbolic"),
+        ("torch.hash_tensor(x)", "aten::hash_tensor.*register_custom_op_symbolic"),
     ],
 )
 def test_refusals_name_the_operator_and_a_cure(source, message):

@@ -144,7 +144,7 @@ def test_what_needs_the_defaults_checks_them(opset):
     model = script("""
 def f(x, y):
   if x.size(0) == 0 or x.size(0) != y.size(0):
-    return torch.histc(y, 2).expand(2, 2)
+    return torch.hash_tensor(y).float().expand(2, 2)
   return x + y.sum()
 """)
     args, axes = (torch.ones(3, 2), torch.ones(3)), {"x": {0: "N"}, "y": {0: "N"}}

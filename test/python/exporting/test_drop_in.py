@@ -196,7 +196,7 @@ def test_a_failed_export_leaves_the_old_file(tmp_path):
     path = tmp_path / "model.onnx"
     path.write_bytes(b"old")
     with pytest.raises(shapeprop.ModelError):
-        shapeprop.export(script("x.digamma()"), torch.ones(3), path)
+        shapeprop.export(script("torch.hash_tensor(x)"), torch.ones(3), path)
     assert [(entry, entry.read_bytes()) for entry in tmp_path.iterdir()] == [(path, b"old")]
 
 

@@ -139,9 +139,8 @@ def test_a_split_at_positions_that_are_given_at_run_time():
     assert_matches(onnx.load_from_string(file.getvalue()), model, x)
 
 
-def test_a_bag_with_a_padding_index_is_refused():
-    with pytest.raises(shapeprop.ModelError, match="padding_idx"):
-        exported(reloaded(nn.EmbeddingBag(5, 3, padding_idx=1)), "i64[B,T]")
+def test_a_bag_leaves_out_its_padding_index():
+    exported(reloaded(nn.EmbeddingBag(5, 3, padding_idx=1)), "i64[B,T]")
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -149,6 +148,5 @@ def test_the_exporter_does_not_warn_of_its_own_slices():
     assert len(exported(script("F.pad(x, [1, 2])"), "f32[B,T]").graph.output) == 1
 
 
-def test_the_indices_of_an_uneven_adaptive_pool_are_refused():
-    with pytest.raises(shapeprop.ModelError, match="its indices need fixed sizes"):
-        exported(script("torch.adaptive_max_pool1d(x, [5])[1]"), "f32[B,C,T]")
+def test_the_indices_of_an_uneven_adaptive_pool():
+    exported(script("torch.adaptive_max_pool1d(x, [5])[1]"), "f32[B,C,T]")

@@ -1,5 +1,7 @@
 import textwrap
 
+import warnings
+
 import pytest
 import torch
 from exported import exported, reloaded, script
@@ -97,8 +99,8 @@ def test_state_is_refused_by_name(method, attribute):
         exported(reloaded(Stateful()), "f32[B,4]", method=method)
 
 
-def test_an_attribute_that_no_later_call_reads_is_dropped_with_a_warning():
-    with pytest.warns(shapeprop.ShapeWarning, match="attribute 'cache'"):
+def test_an_attribute_that_no_later_call_reads_is_no_state():
+    with warnings.catch_warnings(action="error", category=shapeprop.ShapeWarning):
         exported(reloaded(Stateful()), "f32[B,4]")
 
 

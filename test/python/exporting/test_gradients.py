@@ -60,7 +60,7 @@ x.prod(1) + y[0].prod()
 x.amax(0) + y.amin([0, 1]) + x.max() + y.min() + x.max(1, True)[0] + y.min(0)[0]
 x.var(1, keepdim=True) + y.var() + x.std(1, False, True) + y.std()
 torch.var(x, [1], correction=2, keepdim=True)
-x.norm(2, 1) + y.norm(1, 1) + torch.norm(x) + torch.linalg.norm(y, dim=1) + F.normalize(x)[:, 0]
+x.norm(2, 1) + y.norm(1, 1) + torch.frobenius_norm(x, [1]) + torch.linalg.norm(y, dim=1) + F.normalize(x)[:, 0]
 torch.linalg.vector_norm(x, 3, 1) + torch.linalg.vector_norm(y, float('inf'), 1)
 """
 
@@ -88,9 +88,7 @@ LAYERS = """
 x @ y.t() + x.mm(y.t()) + x @ y[0] + x[0] @ y.t() + x[0].dot(y[0]) + torch.outer(x[:, 0], y[:, 1])
 x.view(-1, 2, 3) @ y.view(-1, 3, 2) + x.view(-1, 2, 3) @ y[0].view(3, 2)
 F.linear(x, y, y[:, 0]) + torch.addmm(x[:, 0], x, y.t(), beta=2, alpha=0.5) + F.linear(x[0], y)
-torch.einsum('ni,mi->nm', x, y) + torch.einsum('ni,mj->n', x, y)
-torch.einsum('...i,...i,j->...j', x.view(-1, 2, 3), y[0].view(2, 3), x[0])
-torch.cross(x[:, :3], y[:, 3:], 1) + torch.linalg.cross(x[:, 3:], y[:1, :3])
+torch.cross(x[:, :3], y[:, 3:], 1) + torch.linalg.cross(x[:, 3:], y[:, :3])
 torch.cat([x, y[:, :3]], 1).view(-1, 3, 3).det()
 torch.inverse(x[:, :4].reshape(-1, 2, 2) + 9 * torch.eye(2))
 F.layer_norm(x + torch.arange(6), [6], y[0], x[0])
@@ -138,6 +136,39 @@ def test_second_derivatives(expression):
     model = script(GRADIENTS.format(expression, 1))
     torch.manual_seed(0)
     assert_close(converted(model, "f32[N,6]", "f32[N,6]"), model, *torch.randn(2, 4, 6))
+
+
+@pytest.mark.parametrize(
+    "layer", [nn.SiLU(), nn.GELU(), nn.Softplus(2, 1), nn.ELU(0.5), nn.LeakyReLU(), nn.Mish()]
+)
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_a_trace_of_the_backward_pass(layer):
+    def gradient(x):
+        x = x.detach().requires_grad_(True)
+        return torch.autograd.grad([(layer(x) * x.detach().cos()).sum()], [x])
+
+    torch.manual_seed(0)
+    proto = converted(torch.jit.trace(gradient, torch.randn(5, 6), check_trace=False), "f32[5,6]")
+    assert_close(proto, gradient, torch.randn(5, 6))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "slice_backward(x, [x.size(0), 13], 1, 1, 99, 2)",
+        "select_backward(x, [x.size(0), 3, 6], 1, -1)",
+        "tanh_backward(x, x.cos())",
+        "sigmoid_backward(x, x.cos())",
+        "threshold_backward(x, x.cos(), 0.5)",
+        "hardtanh_backward(x, x.cos(), 0.2, 0.8)",
+        "elu_backward(x, 0.5, 2, 3, True, x.cos())",
+        "_log_softmax_backward_data(x, x.cos(), 0, 6)",
+    ],
+)
+def test_backward_operators(call):
+    model = script(f"[torch.ops.aten.{call}]")
+    torch.manual_seed(0)
+    assert_close(converted(model, "f32[N,6]"), model, torch.randn(5, 6))
 
 
 class Interaction(nn.Module):

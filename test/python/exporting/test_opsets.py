@@ -13,7 +13,7 @@ OLD = [
     "x[torch.tensor([0, -1]), :, torch.tensor([1, 2])]",
     "x.flip([1])[:, 1::2]",
     "x.topk(2, 2, largest=False)[0]",
-    "torch.fake_quantize_per_channel_affine(x, torch.full([4], 0.1), torch.zeros(4).int(), 2, -8, 7)",
+    "torch.fake_quantize_per_channel_affine(x, torch.ones(4) / 9, torch.zeros(4).int(), 2, 0, 7)",
     "torch.fft.rfft(x, dim=1).abs()",
 ]
 

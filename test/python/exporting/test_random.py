@@ -44,7 +44,7 @@ def assert_same_distribution(got, want):
         "torch.alpha_dropout(x, 0.3, True)",
         "torch.feature_alpha_dropout(x.unsqueeze(2).repeat(1, 1, 2), 0.3, True).sum(2)",
         "torch.native_dropout(x, 0.3, True)[0]",
-        "torch.native_dropout(x, 0.3, None)[1]",
+        "torch.native_dropout(x, 0.3, True)[1]",
         "torch.rrelu(x - 2, 0.1, 0.4, True)",
         "torch.rrelu(x - 2, 0.1, 0.4, False)",
         "torch.normal(x, 2.0)",

@@ -210,12 +210,7 @@ def f(x):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("return [3] * x.size(0)", "aten::mul.*repeats a list"),
-        (
-            "s = x.size(); s.sort(); return x.reshape(s)",
-            "aten::sort.*keep its contents in a tensor",
-        ),
-        ("s: List[int] = x[0].long().tolist(); return x * int(x.size() == s)", "compares lists"),
+        ("s = x.size(); s.sort(); return x.reshape(s)", "aten::sort.*not supported"),
         (
             """a = [x]
     b = a if bool(x.sum() > 0) else [x, x]
@@ -228,7 +223,7 @@ def f(x):
     for i in range(x.size(0)):
         a.append(x.long() if i > 1 else x)
     return a[-1]""",
-            "not valid ONNX",
+            "one dtype",
         ),
     ],
 )
@@ -250,3 +245,17 @@ def f(x):
     model, file = script(source), io.BytesIO()
     summary = shapeprop.export_specs(model, "f32[B,T]", file)
     assert shapeprop.verify(model, file.getvalue(), summary).status == "passed"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return torch.tensor([3, 4] * x.size(0))",
+        "s: List[int] = (x[0] > 0).long().tolist(); return x * int([1, 0] == s) + int(0 in s)",
+        "s: List[float] = x[0].tolist(); s.insert(-1, 2.0); s[0] = s.pop(); "
+        "return torch.tensor(s[::-1])",
+        "return torch.cat(x.split(1) + x.split(2))",
+    ],
+)
+def test_a_list_that_is_only_known_at_run_time(body):
+    exported(script("def f(x):\n    " + body.replace("; ", "\n    ")), "f32[B,T]", exact=False)

@@ -90,6 +90,11 @@ def test_a_symbolic_that_gives_another_shape_is_refused(register):
         exported(script("F.silu(x)"), "f32[N,4]")
 
 
+def unverified(code):
+    shapeprop.export_specs(script(code), ["f32[N]"], file := io.BytesIO(), opset_version=18)
+    return onnx.load_from_string(file.getvalue())
+
+
 class Calling(nn.Module):
     def __init__(self, function, layer=None):
         super().__init__()
@@ -149,7 +154,7 @@ def test_a_symbolic_wins_over_an_operator_that_would_be_dropped(register):
     register("aten::dropout", lambda g, x, *_: g.op("Neg", x))
     assert [
         node.op_type
-        for node in computing(exported(script("torch.dropout(x, 0.5, False)"), "f32[N]"))
+        for node in computing(unverified("torch.dropout(x, 0.5, False)"))
     ] == ["Neg"]
 
 
@@ -165,7 +170,7 @@ def test_a_symbolic_may_make_a_branch(register):
         return result
 
     register("aten::silu", flip_if_negative)
-    proto = exported(script("F.silu(x)"), "f32[N]")
+    proto = unverified("F.silu(x)")
     for sign in (1, -1):
         assert_matches(proto, torch.abs, sign * torch.rand(3))
 

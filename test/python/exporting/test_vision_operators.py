@@ -53,7 +53,8 @@ def test_deformable_convolution(groups, fields, masked, opset):
     settings = f"2, 1, 1, 0, 1, 2, {groups}, {fields}, {masked}"
     model = script(
         "def f(x, weight, offset, mask, bias):\n"
-        f"  return torch.ops.torchvision.deform_conv2d(x, weight, offset, mask, bias, {settings})"
+        f"  y = torch.ops.torchvision.deform_conv2d(x, weight, offset, mask, bias, {settings})\n"
+        "  return y, mask.sum()"
     )
     specs = [f"f32[4,{6 // groups},3,2]", f"f32[B,{12 * fields},P,Q]", f"f32[B,{6 * fields},P,Q]"]
     proto = converted(model, "f32[B,6,H,W]", *specs, "f32[4]", opset=opset)
