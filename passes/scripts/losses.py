@@ -113,7 +113,7 @@ def binary_cross_entropy_with_logits(
 
 @decomposes("soft_margin_loss")
 def soft_margin_loss(x: Tensor, target: Tensor, reduction: int):
-    return reduced_loss(torch.log1p((-x * target).exp()), reduction)
+    return reduced_loss(torch.log1p((-widened(x) * target).exp()), reduction)
 
 
 @decomposes("hinge_embedding_loss")
@@ -129,6 +129,7 @@ def margin_ranking_loss(a: Tensor, b: Tensor, target: Tensor, margin: float, red
 
 @decomposes("cosine_embedding_loss")
 def cosine_embedding_loss(a: Tensor, b: Tensor, target: Tensor, margin: float, reduction: int):
+    a, b = widened(a), widened(b)
     squares = ((a * a).sum([-1]) + 1e-12) * ((b * b).sum([-1]) + 1e-12)
     cosine = (a * b).sum([-1]) / squares.sqrt()
     apart = torch.where(target == -1, (cosine - margin).clamp_min(0), 0)

@@ -60,7 +60,8 @@ x.prod(1) + y[0].prod()
 x.amax(0) + y.amin([0, 1]) + x.max() + y.min() + x.max(1, True)[0] + y.min(0)[0]
 x.var(1, keepdim=True) + y.var() + x.std(1, False, True) + y.std()
 torch.var(x, [1], correction=2, keepdim=True)
-x.norm(2, 1) + y.norm(1, 1) + torch.frobenius_norm(x, [1]) + torch.linalg.norm(y, dim=1) + F.normalize(x)[:, 0]
+x.norm(2, 1) + y.norm(1, 1) + torch.frobenius_norm(x, [1])
+torch.linalg.norm(y, dim=1) + F.normalize(x)[:, 0]
 torch.linalg.vector_norm(x, 3, 1) + torch.linalg.vector_norm(y, float('inf'), 1)
 """
 
