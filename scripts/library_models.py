@@ -54,7 +54,7 @@ def deltas() -> Subject:
 def demucs() -> Subject:
     from torchaudio.models import HDemucs
 
-    model = HDemucs(["voice", "rest"], channels=4, nfft=512, depth=4, norm_groups=2).eval()
+    model = HDemucs(["voice", "rest"], channels=4, nfft=1024, depth=5, norm_groups=2).eval()
     return Subject(torch.jit.trace(model, torch.randn(2, 2, 4096)), ["f32[B,2,4096]"])
 
 
