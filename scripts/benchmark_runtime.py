@@ -153,7 +153,8 @@ def measure(subject: Subject, scratch: Path, seconds: float, model_types: list[s
     stock, ours = median_times(sessions, inputs, seconds)
     return [
         f"{stock * 1e3:.2f}/{ours * 1e3:.2f}",
-        f"{ours / stock:.2f}",
+        f"{ours / stock:.3f}",
+        "/".join(f"{len(file) / 1e6:.2f}" for file in files),
         "/".join(str(len(model.graph.node)) for model in loaded),
         side_by_side(*map(fused_operators, loaded)),
         side_by_side(*(offline_fusions(file, model_types) for file in files)),
@@ -181,9 +182,9 @@ def main() -> None:
     torch._C._jit_set_onnx_log_output_stream("stderr")  # Stock prints the graph when it fails.
     torch.set_grad_enabled(False)
     torch.manual_seed(0)
-    print("| Model | CPU ms | Ratio | Nodes that run | Fused on loading | Fused offline |")
-    print("|---|---|---|---|---|---|")
-    measured = []
+    print("| Model | CPU ms | Ratio | MB | Nodes that run | Fused on loading | Fused offline |")
+    print("|---|---|---|---|---|---|---|")
+    measured, ratios = [], []
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         find = saved_models if args.folder else pretrained_models
@@ -194,9 +195,12 @@ def main() -> None:
             except Exception as error:  # One model's failure is a result.
                 cells = [f"FAILED: {type(error).__name__}: {' '.join(str(error).split())[:200]}"]
             measured.append(len(cells) > 1)
+            ratios += map(float, cells[1:2])
             print("|", " | ".join([subject.name, *cells]), "|", flush=True)
     if not measured:
         parser.error("no model matches")
+    if ratios:
+        print(f"Geometric mean of the ratios: {statistics.geometric_mean(ratios):.3f}")
     raise SystemExit(not all(measured))
 
 

@@ -27,7 +27,9 @@ class Subject:
 def emformer() -> Subject:
     from torchaudio.models import Emformer
 
-    model = Emformer(16, 2, 32, 2, 4, left_context_length=6, right_context_length=2, max_memory_size=2)
+    model = Emformer(
+        16, 2, 32, 2, 4, left_context_length=6, right_context_length=2, max_memory_size=2
+    )
     state = "[f32[2,B,16],f32[6,B,16],f32[6,B,16],i32[1,B]]"
     chunk, lengths = torch.randn(3, 6, 16), torch.full([3], 6)
     example = chunk, lengths, model.eval().infer(chunk, lengths)[2]
@@ -74,7 +76,10 @@ def sage() -> Subject:
 
 def silero() -> Subject:
     path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.jit")
-    return Subject(torch.jit.load(str(path)), ["f32[B,N]", "16000"], {"method": "audio_forward"})
+    example = torch.randn(2, 1500) / 10, 16000
+    return Subject(
+        torch.jit.load(str(path)), ["f32[B,N]", "16000"], {"method": "audio_forward"}, example
+    )
 
 
 def optimized_mobilenet() -> Subject:
@@ -98,7 +103,9 @@ LIBRARY_MODELS: dict[str, Callable[[], Subject]] = {
 def check_library_model(name: str) -> str:
     subject, file = LIBRARY_MODELS[name](), io.BytesIO()
     summary = shapeprop.export_specs(subject.model, subject.specs, file, **subject.options)
-    checked = shapeprop.verify(subject.model, file.getvalue(), summary, example=subject.example, **subject.options)
+    checked = shapeprop.verify(
+        subject.model, file.getvalue(), summary, example=subject.example, **subject.options
+    )
     details = {run.detail for run in checked.runs}
     # A model that draws random numbers can only be held to its dtypes and shapes.
     is_random = checked.status == "inconclusive" and "Dropout" in summary.operators

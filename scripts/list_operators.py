@@ -49,7 +49,7 @@ def tensor_sections() -> str:
     exported |= plain(_native.operators_with_scripts(role.DECOMPOSITION))
     exported |= plain(_native.operators_with_scripts(role.COMPLEX_DECOMPOSITION))
     exported |= {name for name in ruled if name.startswith("quantized::")}
-    differentiable = plain(_native.operators_with_scripts(role.DERIVATIVE))
+    differentiable = plain(_native.operators_with_scripts(role.DERIVATIVE)) | {"einsum"}
     opsets = dict(line.split() for line in LEAST_OPSETS.read_text().splitlines())
     groups = defaultdict(list)
     for name in (ruled | exported) - {n for n in ruled | exported if n.startswith("shapeprop::")}:

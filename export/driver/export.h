@@ -24,6 +24,8 @@ struct ExportSummary {
   std::vector<std::string> outputNames = {};
   /// For each output, its place in the model's result: "output.1.boxes".
   std::vector<std::string> sources = {};
+  /// The same, with positions for the names of tuples' fields.
+  std::vector<std::string> places = {};
   /// The number of nodes of each ONNX operator.
   std::map<std::string, int> operators = {};
   /// The source lines of conditionals of which one side was proved never to run.

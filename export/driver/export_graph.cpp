@@ -4,6 +4,7 @@
 #include "export/driver/ports.h"
 #include "export/driver/training_mode.h"
 #include "passes/decompose/complex.h"
+#include "passes/decompose/decompose.h"
 #include "passes/decompose/quantized.h"
 #include "passes/differentiate/differentiate.h"
 #include "passes/functionalize/functionalize.h"
@@ -173,6 +174,7 @@ ExportGraph::ExportGraph(Program program, std::vector<std::string> specs,
     inlinePythonFunctions(graph, *request.backEnd);
     detachWithoutGradients(graph);
     wrapComplexNumbers(graph);
+    padNestedTensors(graph);
   };
   stages.run({{"inline", inlineFunctions}, {"state", settle}},
              [&] { return program.graph->toString(); });
@@ -253,6 +255,8 @@ void ExportGraph::flattenPorts(OperatorCache& operators, const Names& results, c
   inputs = flattenInputs(*prepared_, builder);
   fold(*prepared_, builder, operators);
   outputs = flattenOutputs(*prepared_, results, pick);
+  removeDeadCode(*graph(), operators);
+  forwardMembers(*graph());
   removeDeadCode(*graph(), operators);
   for (size_t i = 0; i < oldInputs; ++i) {
     if (graph()->inputs()[0]->hasUses()) {

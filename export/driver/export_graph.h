@@ -31,6 +31,8 @@ class ExportGraph {
     /// "past.0.1"
     std::string name;
     Fact fact;
+    /// For a result: its name with positions for the names of tuples' fields.
+    std::string place = {};
   };
 
   std::vector<Port> inputs;

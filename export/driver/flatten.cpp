@@ -90,34 +90,41 @@ class Flattener {
     return id;
   }
 
-  /// A list of any length, of what this one holds here or anywhere that it goes.
+  /// A list of any length, of what this one holds anywhere on its way. That must be of one dtype.
   Fact openList(jit::Value* list) {
     std::vector<jit::Value*> reached{list};
-    DType dtype = DType::Unknown;
+    std::set<DType> dtypes;
     const auto note = [&](const Fact& fact) {
-      if (dtype == DType::Unknown && fact.is(Kind::List)) dtype = dtypeOf(fact);
+      for (const Fact& member : fact.hasItems() ? fact.items() : Facts{fact})
+        dtypes.insert(dtypeOf(member));
     };
     const auto reach = [&](jit::Value* other) {
       if (std::ranges::count(reached, other) == 0) reached.push_back(other);
     };
-    for (size_t next = 0; next < reached.size() && dtype == DType::Unknown; ++next) {
+    for (size_t next = 0; next < reached.size(); ++next) {
       note(findings_.of(reached[next]));
       jit::Node* maker = reached[next]->node();
+      const size_t offset = reached[next]->offset();
       for (jit::Block* block : maker->blocks())
-        reach(block->outputs()[reached[next]->offset() + (maker->kind() == prim::Loop ? 1 : 0)]);
+        reach(block->outputs()[offset + (maker->kind() == prim::Loop ? 1 : 0)]);
+      if (maker->kind() == prim::Loop) reach(maker->input(offset + 2));
+      if (maker->kind() == c10::aten::list) reach(maker->input());
+      if (jit::Node* loop = maker->owningBlock()->owningNode();
+          loop != nullptr && maker->kind() == prim::Param)
+        reach(loop->output(offset - 1));
       for (const auto& [user, position] : reached[next]->uses()) {
         note(findings_.at(user, position));
         jit::Node* owner = user->kind() == prim::Return ? user->owningBlock()->owningNode() : user;
-        if (changesList(user) && dtype == DType::Unknown &&
-            user->inputs().back()->type()->kind() != c10::TypeKind::IntType) {
-          dtype = dtypeOf(findings_.of(user->inputs().back()));
-        }
+        if (changesList(user) && user->inputs().back()->type()->kind() != c10::TypeKind::IntType)
+          note(findings_.of(user->inputs().back()));
         if (user->kind() == c10::aten::list) reach(user->output());
         if (owner == nullptr || owner->blocks().empty()) continue;
         const size_t skipped = owner->kind() == prim::If ? 0 : owner == user ? 2 : 1;
         reach(owner->output(position - skipped));
       }
     }
+    dtypes.erase(DType::Unknown);
+    const DType dtype = dtypes.size() == 1 ? *dtypes.begin() : DType::Unknown;
     const c10::TypePtr element = list->type()->containedType(0);
     // Nothing is ever put into it, so any dtype will do.
     const bool isEmpty = std::ranges::all_of(reached, [&](jit::Value* each) {

@@ -84,13 +84,13 @@ bool holdsItsOperands(const jit::Value* dict, const RecordFact& entries) {
          std::ranges::none_of(dict->uses(), mayChangeIt);
 }
 
-void flattenOutput(jit::Value* value, const Fact& fact, const std::string& name,
-                   std::vector<Result>& results) {
+void flattenOutput(jit::Value* value, const Port& port, std::vector<Result>& results) {
+  const Fact& fact = port.fact;
   jit::Graph& graph = *value->owningGraph();
   if (fact.isNone() || fact.is(Kind::Str)) return;
   const bool isDict = fact.is(Kind::Dict) && holdsItsOperands(value, fact.record());
   if (!isDict && !fact.hasItems()) {
-    results.push_back({{name, fact}, value});
+    results.push_back({port, value});
     return;
   }
   const Facts& items = isDict ? fact.record().values : fact.items();
@@ -105,7 +105,10 @@ void flattenOutput(jit::Value* value, const Fact& fact, const std::string& name,
   }
   for (size_t i = 0; i < items.size(); ++i) {
     const std::string part = isDict ? keyName(fact.record().keys[i]) : partName(value->type(), i);
-    flattenOutput(parts[isDict ? 2 * i + 1 : i], items[i], name + "." + part, results);
+    flattenOutput(
+        parts[isDict ? 2 * i + 1 : i],
+        {port.name + "." + part, items[i], port.place + "." + (isDict ? part : std::to_string(i))},
+        results);
   }
 }
 
@@ -149,7 +152,7 @@ std::vector<Port> flattenOutputs(const Analysis& analysis, const std::vector<std
   const jit::WithInsertPoint end(graph.block());
   std::vector<Result> results;
   for (size_t i = 0; i < names.size(); ++i) {
-    flattenOutput(graph.outputs()[i], analysis.outputs[i], names[i], results);
+    flattenOutput(graph.outputs()[i], {names[i], analysis.outputs[i], names[i]}, results);
   }
   while (!graph.outputs().empty()) graph.eraseOutput(0);
   std::vector<Port> ports;

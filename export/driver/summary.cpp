@@ -94,7 +94,10 @@ ExportSummary summarize(const ExportGraph& graph, std::vector<std::string> input
   inputNames.resize(graph.inputs.size());
   ExportSummary summary{graph.original(), std::move(inputNames), std::move(outputNames)};
   summary.analysis.backEnd = nullptr;
-  for (const ExportGraph::Port& output : graph.outputs) summary.sources.push_back(output.name);
+  for (const ExportGraph::Port& output : graph.outputs) {
+    summary.sources.push_back(output.name);
+    summary.places.push_back(output.place);
+  }
   for (const Site& site : graph.removedBranches) {
     if (!site.file.empty() && std::ranges::count(summary.removedBranches, site.location()) == 0) {
       summary.removedBranches.push_back(site.location());

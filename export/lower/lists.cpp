@@ -48,8 +48,7 @@ Tensor without(const Tensor& list, const Tensor& position) {
 }
 
 /// What is put into a sequence must be of the dtype of its other members.
-Tensor memberFor(Op op, aten::Argument argument) {
-  const Tensor member = op.input(argument);
+Tensor fitting(Op op, const Tensor& member) {
   if (member.dtype() != dtypeOf(op.result(op.resultCount() - 1))) {
     throw Refusal("a list that is open at run time can only hold tensors of one dtype");
   }
@@ -58,13 +57,14 @@ Tensor memberFor(Op op, aten::Argument argument) {
 
 Results append(Op op) {
   const Tensor list = listToChange(op);
-  if (holdsTensors(list)) return binary("SequenceInsert", list, memberFor(op, 1));
+  if (holdsTensors(list)) return binary("SequenceInsert", list, fitting(op, op.input(1)));
   return op.emit.concat({list, op.input(1, list.dtype()).reshape(Dims{1})}, 0);
 }
 
 Tensor inserted(Op op, const Tensor& list, const Tensor& position) {
-  return holdsTensors(list) ? op.emit.op("SequenceInsert", {list, memberFor(op, 2), position})
-                            : spliced(list, position, op.input(2), position);
+  return holdsTensors(list)
+             ? op.emit.op("SequenceInsert", {list, fitting(op, op.input(2)), position})
+             : spliced(list, position, op.input(2), position);
 }
 
 Results insert(Op op) {
@@ -117,7 +117,8 @@ Results toList(Op op) {
 Results concatenate(Op op) {
   Tensor list = listToChange(op);
   if (!holdsTensors(list)) return op.emit.concat({list, op.input(1, list.dtype())}, 0);
-  for (const Tensor& member : op.inputs(1)) list = binary("SequenceInsert", list, member);
+  for (const Tensor& member : op.inputs(1))
+    list = binary("SequenceInsert", list, fitting(op, member));
   return list;
 }
 

@@ -8,10 +8,10 @@ namespace {
 
 bool isSingle(const Fact& fact) { return fact.isTensor() && fact.tensor().shape == Dims(); }
 
-Values decomposeByScript(const Rewrite& rewrite) {
+/// Empty if the script does not give all the results that are used.
+Values insertDecomposition(const Rewrite& rewrite) {
   jit::Graph& graph = rewrite.graph();
   const aten::Call& call = rewrite.call;
-  if (scriptsFor(Role::Decomposition, call.name(), call.overload()).empty()) return {};
   ScriptCall script{rewrite, Role::Decomposition};
   // torch takes a 0-d tensor for a vector of one element along dim 0.
   const bool lacksAxis = isSingle(call[0]) && (call.takes("dim") || call.takes("dimension"));
@@ -36,6 +36,17 @@ Values decomposeByScript(const Rewrite& rewrite) {
       results[i] = graph.insert(c10::aten::reshape, {results[i], c10::IValue(*sizes)});
     }
   }
+  return results;
+}
+
+Values decomposeByScript(const Rewrite& rewrite) {
+  if (scriptsFor(Role::Decomposition, rewrite.call.name(), rewrite.call.overload()).empty())
+    return {};
+  jit::Node* const end = rewrite.graph().insertPoint();
+  const jit::Node* const before = end->prev();
+  Values results = insertDecomposition(rewrite);
+  // The refusals of a script that is not taken would outlive it.
+  while (results.empty() && end->prev() != before) end->prev()->destroy();
   return results;
 }
 

@@ -5,6 +5,7 @@
 
 #include "csrc/shape/kernels/broadcast.h"
 #include "passes/decompose/decompose.h"
+#include "passes/specialize/nodes.h"
 
 namespace shapeprop {
 namespace {
@@ -55,6 +56,8 @@ Equation parse(std::string text, const Facts& operands) {
     }
     equation.terms.push_back(term);
   }
+  // Splitting no text gives no part.
+  if (equation.terms.empty()) equation.terms.emplace_back();
   equation.hadUnfitEllipsis =
       counts.size() > (equation.result.find(kEllipsis) == std::string::npos ? 0U : 1U);
   spellOut(equation.result, spare, counts.empty() ? 0 : *counts.rbegin());
@@ -109,6 +112,35 @@ Values decomposeEinsum(const Rewrite& rewrite) {
   const c10::IValue text(c10::Join(",", equation.terms) + "->" + equation.result);
   jit::Node* narrowed = graph.insertNode(graph.createList(c10::TensorType::get(), operands));
   return {graph.insert(op::einsum, {text, narrowed->output()})};
+}
+
+jit::Value* differentiateEinsum(const Rewrite& rewrite, jit::Value* gradient) {
+  const Equation equation = parse(rewrite.call.text("equation"), rewrite.call["tensors"].items());
+  jit::Graph& graph = rewrite.graph();
+  const Values operands = rewrite.node->input(1)->node()->inputs().vec();
+  if (equation.terms.size() != operands.size()) throw Undecidable("its operands are not known");
+  Values gradients;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    std::string sources = equation.result;
+    Values factors{gradient};
+    for (size_t other = 0; other < operands.size(); ++other) {
+      if (other == i) continue;
+      sources += "," + equation.terms[other];
+      factors.push_back(operands[other]);
+    }
+    const std::string& term = equation.terms[i];
+    if (std::set(term.begin(), term.end()).size() != term.size())
+      rewrite.refuse("a gradient is taken through a repeated letter; use torch.diagonal");
+    const auto isInSources = [&](char label) { return sources.find(label) != std::string::npos; };
+    std::string text = sources + "->";
+    std::ranges::copy_if(term, std::back_inserter(text), isInSources);
+    jit::Value* own = graph.insert(op::einsum, {c10::IValue(text), insertList(graph, factors)});
+    for (int64_t axis = 0; axis < std::ssize(term); ++axis) {
+      if (!isInSources(term[axis])) own = graph.insert(op::unsqueeze, {own, axis});
+    }
+    gradients.push_back(own);
+  }
+  return insertList(graph, gradients);
 }
 
 }  // namespace shapeprop

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "passes/decompose/decompose.h"
 #include "passes/specialize/members.h"
 #include "passes/specialize/nodes.h"
 #include "passes/specialize/script_call.h"
@@ -163,6 +164,8 @@ class Differentiator {
     const Facts arguments = argumentsOf(node, findings_);
     const aten::Call call(found.signature, arguments, node->outputs().size());
     const Rewrite rewrite{node, found, call, findings_, builder_};
+    if (node->kind() == op::einsum)
+      return accumulate(node->input(1), differentiateEinsum(rewrite, seeds[0]));
     ScriptCall script{rewrite, Role::Derivative};
     script.leading = {seeds[0], node->output(0)};
     const Values results =

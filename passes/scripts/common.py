@@ -31,6 +31,8 @@ def gradient_like(gradient: Tensor, x: Tensor):
     if gradient.dim() > x.dim():
         gradient = gradient.sum([axis for axis in range(gradient.dim() - x.dim())])
     for axis in range(-gradient.dim(), 0):
-        if x.size(axis) == 1 and gradient.size(axis) != 1:
+        size, own = x.size(axis), gradient.size(axis)
+        # A needless sum costs less than a branch.
+        if size == 1 and ((shapeprop.is_static(size) and not shapeprop.is_static(own)) or own != 1):
             gradient = gradient.sum([axis], True)
     return gradient.type_as(x).expand(x.size())

@@ -1,9 +1,9 @@
 #include "passes/specialize/branches.h"
 
-#include "passes/specialize/rewrite.h"
+#include "passes/scripts/scripts.h"
 #include "passes/specialize/members.h"
 #include "passes/specialize/nodes.h"
-#include "passes/scripts/scripts.h"
+#include "passes/specialize/rewrite.h"
 
 namespace shapeprop {
 namespace {
@@ -23,7 +23,10 @@ bool lacksDtype(const Fact& fact) {
                          : std::ranges::any_of(membersOf(fact), lacksDtype);
 }
 
-/// `lacksRank` or `lacksDtype`.
+/// A file holds no strings, so one that a branch picks is as open as a rank.
+bool lacksText(const Fact& fact) { return fact.isUnknown(); }
+
+/// One of the three above.
 using Lacks = bool (*)(const Fact&);
 
 /// The node of `block` that is, or holds, `node`.
@@ -69,7 +72,8 @@ jit::Node* lastReaderOfOpen(jit::Node* branch, Lacks lacks, const Findings& find
   for (size_t i = 0; i < branch->outputs().size(); ++i) {
     const auto hasIt = [&](jit::Block* side) { return !lacks(findings.of(side->outputs()[i])); };
     const Fact& merged = findings.of(branch->output(i));
-    if ((merged.isTensor() || merged.is(Fact::Kind::Optional)) && lacks(merged) &&
+    const bool isText = branch->output(i)->type()->kind() == c10::TypeKind::StringType;
+    if ((isText || merged.isTensor() || merged.is(Fact::Kind::Optional)) && lacks(merged) &&
         std::ranges::all_of(branch->blocks(), hasIt)) {
       open.push_back(branch->output(i));
     }
@@ -181,15 +185,18 @@ bool yieldChangedContainers(jit::Graph& graph) {
 bool joinTypesLater(const Analysis& analysis) {
   for (jit::Node* branch : allNodes(analysis.program.graph->block())) {
     if (branch->kind() != prim::If) continue;
-    const jit::Node* last = lastReaderOfOpen(branch, lacksRank, analysis.findings);
-    if (last == branch) last = lastReaderOfOpen(branch, lacksDtype, analysis.findings);
+    const jit::Node* last = branch;
+    for (const Lacks lacks : {lacksText, lacksRank, lacksDtype}) {
+      if (last == branch) last = lastReaderOfOpen(branch, lacks, analysis.findings);
+    }
     if (last == branch) continue;
     std::vector<jit::Node*> tail{branch->next()};
     while (tail.back() != last) tail.push_back(tail.back()->next());
     if (tail.size() > kMaxCopiedNodes) {
-      refuseExport(branch,
-                   "its sides give different ranks, dtypes or None, on which too much code "
-                   "depends; decide it in the input spec, or make the sides agree");
+      refuseExport(
+          branch,
+          "its sides give different ranks, dtypes, strings or None, on which too much code "
+          "depends; decide it in the input spec, or make the sides agree");
     }
     // Constants stay where every later reader can see them.
     for (jit::Node* node : tail) {

@@ -1,8 +1,47 @@
 #include "passes/specialize/members.h"
 
+#include <ranges>
+
+#include "passes/specialize/nodes.h"
+
 namespace shapeprop {
+namespace {
 
 using Kind = Fact::Kind;
+using Values = std::vector<jit::Value*>;
+
+/// The members that the reader gives, if it only reads them from fixed places.
+std::optional<Values> membersRead(jit::Node* container, jit::Node* reader) {
+  const Values all = container->inputs().vec();
+  if (reader->kind() == prim::ListUnpack || reader->kind() == prim::TupleUnpack)
+    return reader->outputs().size() == all.size() ? std::optional(all) : std::nullopt;
+  if (reader->kind() != c10::aten::__getitem__ && reader->kind() != prim::TupleIndex)
+    return std::nullopt;
+  const auto index = jit::constant_as<int64_t>(reader->input(1));
+  const int64_t count = std::ssize(all);
+  if (!index || *index < -count || *index >= count) return std::nullopt;
+  return Values{all[(*index + count) % count]};
+}
+
+}  // namespace
+
+void forwardMembers(jit::Graph& graph) {
+  // Backwards, since a container is made after those that it holds.
+  const std::vector<jit::Node*> nodes = allNodes(graph.block());
+  for (jit::Node* node : std::views::reverse(nodes)) {
+    if (node->kind() != prim::ListConstruct && node->kind() != prim::TupleConstruct) continue;
+    const jit::use_list& uses = node->output()->uses();
+    const auto isRead = [&](const jit::Use& use) {
+      return membersRead(node, use.user).has_value();
+    };
+    if (!std::ranges::all_of(uses, isRead)) continue;
+    for (const jit::Use& use : uses) {
+      const Values members = membersRead(node, use.user).value_or(Values());
+      for (size_t i = 0; i < members.size(); ++i)
+        use.user->output(i)->replaceAllUsesWith(members[i]);
+    }
+  }
+}
 
 std::vector<c10::IValue> membersOf(const c10::IValue& value) {
   if (value.isList()) return value.toListRef().vec();

@@ -49,6 +49,7 @@ void bindSummary(py::module_& module) {
       .def_readonly("input_names", &ExportSummary::inputNames)
       .def_readonly("output_names", &ExportSummary::outputNames)
       .def_readonly("sources", &ExportSummary::sources)
+      .def_readonly("places", &ExportSummary::places)
       .def_readonly("operators", &ExportSummary::operators)
       .def_readonly("removed_branches", &ExportSummary::removedBranches)
       .def_readonly("frozen", &ExportSummary::frozen)

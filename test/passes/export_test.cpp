@@ -9,9 +9,9 @@
 #include <format>
 #include <fstream>
 
-#include "export/lower/table.h"
-#include "export/proto/model_file.h"
+#include "export/driver/bridge.h"
 #include "export/driver/export_graph.h"
+#include "export/proto/model_file.h"
 #include "test/passes/harness/jit_support.h"
 #include "test/support/errors.h"
 
@@ -34,7 +34,7 @@ struct Rewritten {
   explicit Rewritten(const std::string& body, const ExportOptions& options = {})
       : compiled(compile(moduleWith(body))),
         result(compiled.program(), {"f32[B,3]"}, options, {}, stages,
-               onnx_side::wantsDecomposition) {}
+               std::make_shared<Bridge>(options)) {}
 
   int64_t count(const char* op) const {
     return std::ranges::count(allNodes(result.graph()->block()), c10::Symbol::fromQualString(op),

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "csrc/expr/errors.h"
+#include "export/driver/bridge.h"
 #include "test/passes/harness/jit_support.h"
 
 namespace shapeprop::testing {
@@ -11,6 +12,7 @@ namespace {
 Pipeline pipelineOf(const std::string& body) {
   Request request;
   request.inputs = {"f32[A,B]"};
+  request.backEnd = std::make_shared<Bridge>(ExportOptions());
   return {compile("def f(x):\n" + body + "  return x\n").program(), request};
 }
 

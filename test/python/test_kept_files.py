@@ -244,7 +244,13 @@ def test_a_target_that_is_a_link_has_the_weights_under_both_names(run):
 
 def test_an_export_with_its_weights_apart_is_published_as_a_pair(run):
     save_linear("first.onnx", 3)
-    onnx.save(onnx.load("first.onnx"), "first.onnx", save_as_external_data=True, location="first.onnx.data", size_threshold=0)
+    onnx.save(
+        onnx.load("first.onnx"),
+        "first.onnx",
+        save_as_external_data=True,
+        location="first.onnx.data",
+        size_threshold=0,
+    )
     assert weight_of("first.onnx") == 3
     Path("m.onnx").touch(0o600)
     publish(Path("first.onnx"), "m.onnx")

@@ -49,6 +49,8 @@ class Summary:
     training: bool | None = None
     #: For a module that export traced: where the inputs stand in its arguments, as torch notes it.
     nesting: Any = field(default=None, repr=False, compare=False)
+    #: As `sources`, with positions for the fields of tuples, which reach Python with no names.
+    places: list[str] = field(default_factory=list, repr=False)
 
     @classmethod
     def of(cls, native: Any, training: bool | None, nesting: Any) -> "Summary":
@@ -64,6 +66,7 @@ class Summary:
             native.is_quantized,
             training,
             nesting,
+            native.places,
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
 
 from shapeprop.errors import UsageError
 from shapeprop.files import StrPath, replacing
@@ -45,6 +46,17 @@ def write_example(path: StrPath, arrays: Arrays) -> None:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array)
+
+
+def by_name(example: Any, inputs: Inputs) -> Mapping[str, Any]:
+    """The model's arguments stand for their tensors, in order."""
+    if example is None or isinstance(example, Mapping):
+        return example or {}
+    arrays = [leaf for leaf in tree_leaves(example) if isinstance(leaf, torch.Tensor | np.ndarray)]
+    names = [name for name, leaf in inputs.leaves.items() if leaf["kind"] == "tensor"]
+    if not 0 < len(arrays) <= len(names):
+        raise UsageError(f"the example has {len(arrays)} tensors, but the inputs are {names}")
+    return dict(zip(names, arrays, strict=False))
 
 
 def fitted(example: Mapping[str, Any], inputs: Inputs) -> tuple[Arrays, Sizes]:

@@ -15,9 +15,6 @@ from shapeprop.verification.noise import Variation
 #: By the name of the ONNX output: one array, or those of a list whose length varies.
 Results = dict[str, list[np.ndarray]]
 
-#: Results such as that of `x.max(1)` have fields in TorchScript, but reach Python as plain pairs.
-_PAIR_FIELDS = (("values", "indices"), ("min", "max"))
-
 
 class ModelFailsError(Exception):
     pass
@@ -28,15 +25,13 @@ def last_line(error: Exception) -> str:
 
 
 def _places(result: Any, name: str = "output") -> Iterator[tuple[str, Any]]:
-    """The result and every part of it, under the names that an export gives them."""
+    """The result and every part of it, by key or position."""
     yield name, result
     parts: list[tuple[Any, Any]] = []
     if isinstance(result, Mapping):
         parts += result.items()
     elif isinstance(result, list | tuple):
-        parts += zip(getattr(result, "_fields", range(len(result))), result, strict=True)
-    if type(result) is tuple and len(result) == 2:
-        parts += (part for fields in _PAIR_FIELDS for part in zip(fields, result, strict=True))
+        parts += enumerate(result)
     for key, part in parts:
         yield from _places(part, f"{name}.{key}")
 
@@ -107,7 +102,7 @@ class Reference:
                 raise variation.interrupt from None
             raise ModelFailsError(last_line(error)) from error
         parts = dict(_places(_as_traced(result) if self._is_plain else result))
-        names = zip(self._summary.output_names, self._summary.sources, strict=True)
+        names = zip(self._summary.output_names, self._summary.places, strict=True)
         of_state = {piece.output for piece in self._summary.state}
         return {
             name: arrays_of(parts.get(source)) for name, source in names if name not in of_state

@@ -35,8 +35,9 @@ class Tolerance:
         if not off.any():
             return off
         limits = np.finfo(want.dtype)
-        # Runtimes compute probabilities and activations to the last place of 1, at best.
-        last_place = min(2 * float(limits.eps), self.rtol) * min(sizes.max(), 1)
+        # Runtimes compute probabilities and activations to the last place of 1, at best. Zeros
+        # alone, as where terms cancel, show no scale.
+        last_place = min(2 * float(limits.eps), self.rtol) * min(sizes.max() or 1, 1)
         atol = self.rtol * self._floor(sizes) + last_place if self.atol is None else self.atol
         atol = np.broadcast_to(atol, off.shape)[off]
         want, got = want[off].astype(np.float64), got[off].astype(np.float64)

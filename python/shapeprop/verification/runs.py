@@ -1,7 +1,7 @@
 """Decides which runs to make, and what they add up to."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from shapeprop.files import StrPath
 from shapeprop.loading import load
 from shapeprop.modes import in_mode
 from shapeprop.verification.devices import on_cpu
-from shapeprop.verification.examples import fitted
+from shapeprop.verification.examples import by_name, fitted
 from shapeprop.verification.inputs import Arrays, Inputs, Sizes
 from shapeprop.verification.pair import Call, Coverage, Pair
 from shapeprop.verification.recipes import Recipe, Recipes
@@ -123,7 +123,7 @@ def verify(
     summary: Summary,
     *,
     method: str = "forward",
-    example: Mapping[str, Any] | None = None,
+    example: Mapping[str, Any] | Sequence[Any] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
 ) -> Verification:
@@ -143,6 +143,7 @@ def verify(
     if runtime.has_bfloat16:
         return Verification([Run({}, "inconclusive", "ONNX Runtime cannot pass bfloat16 to NumPy")])
     inputs = Inputs(summary)
+    example = by_name(example, inputs)
     planner = SizePlanner(inputs)
     if not (plan := _plan(planner, runtime, summary.quantized)) and not example:
         return Verification([Run({}, "inconclusive", "no valid sizes were found; give an example")])
@@ -151,7 +152,7 @@ def verify(
     pair = Pair(reference, runtime, summary, inputs, tolerance, planner.values)
     runs: list[Run] = []
     with in_mode(model, summary.training):
-        for run in _runs(pair, planner, plan, example or {}):
+        for run in _runs(pair, planner, plan, example):
             runs.append(run)
             if run.status == "failed":
                 return Verification(runs)

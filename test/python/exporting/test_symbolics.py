@@ -152,10 +152,9 @@ def test_a_checkpointed_block_uses_its_weights():
 
 def test_a_symbolic_wins_over_an_operator_that_would_be_dropped(register):
     register("aten::dropout", lambda g, x, *_: g.op("Neg", x))
-    assert [
-        node.op_type
-        for node in computing(unverified("torch.dropout(x, 0.5, False)"))
-    ] == ["Neg"]
+    assert [node.op_type for node in computing(unverified("torch.dropout(x, 0.5, False)"))] == [
+        "Neg"
+    ]
 
 
 def test_a_symbolic_may_make_a_branch(register):

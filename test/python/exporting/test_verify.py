@@ -265,3 +265,12 @@ def test_the_page_on_verifying():
     (example,), names = re.findall(r"```python\n(.*?)```", page, re.DOTALL), {}
     exec(example, names)
     assert max(run.sizes["N"] for run in names["checked"].runs) >= 560
+
+
+def test_the_arguments_of_a_call_are_an_example():
+    model = torch.jit.script(torch.nn.Bilinear(2, 3, 4))
+    specs = ["f32[B,2]", "f32[B,3]"]
+    checked = verified(model, specs, example=(torch.ones(7, 2), torch.ones(7, 3)))
+    assert (checked.status, checked.runs[0].sizes) == ("passed", {"B": 7})
+    with pytest.raises(shapeprop.UsageError, match="has 3 tensors"):
+        verified(model, specs, example=[torch.ones(1, 2)] * 3)

@@ -1,0 +1,85 @@
+"""Nested tensors, strings and containers that have no form of their own in ONNX."""
+
+import io
+
+import pytest
+import torch
+from exported import assert_matches, exported, reloaded, script
+from torch import nn
+
+import shapeprop
+
+
+class Padded(nn.Module):
+    def __init__(self, **options):
+        super().__init__()
+        layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+        self.encoder = nn.TransformerEncoder(layer, 2, **options).requires_grad_(False)
+
+    def forward(self, x, padding):
+        return self.encoder(x, src_key_padding_mask=padding)
+
+
+@pytest.mark.parametrize("options", [{}, {"mask_check": False, "norm": nn.LayerNorm(8)}])
+def test_an_encoder_that_drops_its_padding(options):
+    torch.manual_seed(0)
+    model = reloaded(Padded(**options))
+    proto = exported(model, "f32[B,T,8]", "bool[B,T]")
+    for lengths in ([5, 2, 1], [3, 0], [2]):
+        padding = torch.arange(5) >= torch.tensor(lengths)[:, None]
+        assert_matches(proto, model, torch.randn(len(lengths), 5, 8), padding)
+    holes = torch.tensor([[False, True, False], [False, False, True]])
+    assert_matches(proto, model, torch.randn(2, 3, 8), holes)
+
+
+def test_other_uses_of_a_nested_tensor_are_refused():
+    model = script(
+        "def f(x, keep):\n"
+        "  return torch._nested_tensor_from_mask(x, keep).softmax(1).to_padded_tensor(0.0)"
+    )
+    with pytest.raises(shapeprop.ModelError, match="takes a nested tensor"):
+        shapeprop.export_specs(model, ["f32[B,T,8]", "bool[B,T]"], io.BytesIO())
+
+
+def test_a_string_that_a_branch_picks():
+    model = script(
+        "def f(x):\n"
+        "  mode = 'floor' if bool(x.sum() > 0) else 'trunc'\n"
+        "  return torch.div(x, 0.3, rounding_mode=mode)"
+    )
+    proto = exported(model, "f32[N]")
+    for x in ([5.0, -1.0], [-5.0, 1.0]):
+        assert_matches(proto, model, torch.tensor(x))
+
+
+def test_an_argument_whose_inner_lists_are_updated():
+    model = script(
+        "def f(x, states: List[List[Tensor]]):\n"
+        "  updated: List[List[Tensor]] = []\n"
+        "  for state in states:\n"
+        "    state[0] = state[0] + x\n"
+        "    state[1] = state[0] * state[1]\n"
+        "    updated.append(state)\n"
+        "  return updated"
+    )
+    exported(model, "f32[N]", "[[f32[N],f32[N]],[f32[N],f32[1]]]")
+
+
+def test_an_operator_s_named_results_are_verified():
+    proto = exported(script("torch.linalg.slogdet(x)"), "f32[B,3,3]")
+    assert [output.name for output in proto.graph.output] == ["output.sign", "output.logabsdet"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "l = [x > 0]\n  for row in x:\n    l.append(row)",
+        "l = [x > 0]\n  if bool(x.sum() > 0):\n    l = [x, x]",
+        "l = [x > 0]\n  for row in x:\n    l = [x, x + row]",
+    ],
+)
+def test_an_open_list_of_several_dtypes_is_refused(body):
+    with pytest.raises(shapeprop.ModelError, match="dtype"):
+        shapeprop.export_specs(
+            script(f"def f(x):\n  {body}\n  return l"), ["f32[N,2]"], io.BytesIO()
+        )
