@@ -1,8 +1,10 @@
 #include "passes/report.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <unordered_set>
 
+#include "csrc/expr/abbreviations.h"
 #include "csrc/shape/kernels/reshape.h"
 #include "csrc/shape/merge.h"
 #include "csrc/shape/requirements.h"
@@ -32,10 +34,11 @@ class Writer {
     };
     const auto child = [&](const Fact& item) { return this->fact(item, asGiven); };
     const auto size = [&](Expr dim) { return number(asGiven ? dim : dim.simplified()); };
+    const auto axis = [&](Expr dim) { return asGiven ? number(dim) : readable(dim.simplified()); };
     if (fact.isTensor()) {
       const TensorFact& tensor = fact.tensor();
       json["dtype"] = tensor.dtype == DType::Unknown ? Json() : Json(torchName(tensor.dtype));
-      json["shape"] = tensor.shape ? each(*tensor.shape, size) : Json();
+      json["shape"] = tensor.shape ? each(*tensor.shape, axis) : Json();
       const auto element = [&](const Fact& item) { return child(item).value("value", Json()); };
       if (tensor.contents) json["contents"] = each(*tensor.contents, element);
     } else if (fact.hasItems()) {
@@ -101,13 +104,12 @@ class Writer {
     for (size_t i = 0; i < symbols_.size(); ++i) {  // Writing a limit may add symbols.
       const Node& node = *symbols_[i].node();
       const Range range = node.onlyInputs ? node.symbol.range : Expr::of(&node).bounds();
-      Json entry{{"input", node.onlyInputs},
-                 {"min", range.hasLo() ? Json(range.lo) : Json()},
-                 {"max", range.hasHi() ? Json(range.hi) : Json()}};
+      Json entry = symbolEntry(node.onlyInputs, range);
       if (node.symbol.limit) entry["limit"] = number(node.symbol.limit->simplified());
       if (node.perIteration || isWildcard(Expr::of(&node))) entry["varies"] = true;
       json[Expr::of(&node).str()] = std::move(entry);
     }
+    json.update(definitions_);
     return json;
   }
 
@@ -118,12 +120,37 @@ class Writer {
     return expr.str();
   }
 
+  static Json symbolEntry(bool isInput, Range range) {
+    return {{"input", isInput},
+            {"min", range.hasLo() ? Json(range.lo) : Json()},
+            {"max", range.hasHi() ? Json(range.hi) : Json()}};
+  }
+
+  /// A long dim gets a name, by which the pool knows it from then on.
+  Json readable(Expr dim) {
+    Json full = number(dim);
+    if (dim.isConstant() || dim.isSymbol()) return full;
+    const auto& text = full.get_ref<const std::string&>();
+    if (text.size() <= kMaxReadableLength) return full;
+    Pool& pool = *dim.node()->pool;
+    const std::string name = abbreviate(text, [&](const std::string& wanted) {
+      return pool.setName(dim, wanted) || pool.find(wanted).value_or(0).str() == text;
+    });
+    Json& entry = definitions_[name] = symbolEntry(false, dim.bounds());
+    entry["definition"] = text;
+    if (dim.variesPerIteration() || std::ranges::any_of(dim.symbols(), isWildcard)) {
+      entry["varies"] = true;
+    }
+    return name;
+  }
+
   Json truth(const Cond& condition) {
     if (condition.isDecided()) return condition.isTrue();
     condition.allExprs([&](Expr expr) { return !number(expr).is_null(); });
     return condition.str();
   }
 
+  Json definitions_ = Json::object();
   std::vector<Expr> symbols_;
   std::unordered_set<Expr> seen_;
 };

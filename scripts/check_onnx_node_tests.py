@@ -8,6 +8,7 @@ claims are evaluated at the test's own sizes, against its expected outputs.
 """
 
 import argparse
+import json
 import sys
 import warnings
 from collections import Counter
@@ -176,6 +177,17 @@ def judge_output(info: onnx.ValueInfoProto, data: Any, sizes: dict[str, int], fr
     return verdict
 
 
+def written_out(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """The outputs, with the definition in place of each short name."""
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    definitions = json.loads(metadata.get("shapeprop.definitions", "{}"))
+    for output in model.graph.output:
+        for dim in tensor_type(output.type).shape.dim:
+            if dim.dim_param in definitions:
+                dim.dim_param = definitions[dim.dim_param]
+    return list(model.graph.output)
+
+
 def judge(path: Path, symbolic: bool) -> tuple[str, str]:
     """The verdict, and what was claimed."""
     model, sizes, expected = prepare(path, symbolic)
@@ -183,7 +195,7 @@ def judge(path: Path, symbolic: bool) -> tuple[str, str]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", shapeprop.ShapeWarning)
-            outputs = shapeprop.annotate(model, ranges=ranges).graph.output
+            outputs = written_out(shapeprop.annotate(model, ranges=ranges))
     except shapeprop.Error as error:
         return "wrong", str(error)
     free = any(node.op_type in DATA_DEPENDENT for node in model.graph.node)

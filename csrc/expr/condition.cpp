@@ -144,11 +144,12 @@ Cond Cond::combine(Kind kind, const Cond& a, const Cond& b) {
   const Kind absorbing = kind == Kind::All ? Kind::False : Kind::True;
   if (a.isDecided()) return a.kind_ == absorbing ? a : b;
   if (b.isDecided()) return b.kind_ == absorbing ? b : a;
-  std::vector<Cond> parts;
-  for (const Cond* side : {&a, &b}) {
-    for (const Cond& part : side->kind_ == kind ? side->parts() : std::span(side, 1)) {
-      if (std::ranges::find(parts, part) == parts.end()) parts.push_back(part);
-    }
+  const auto partsOf = [kind](const Cond& side) {
+    return side.kind_ == kind ? side.parts() : std::span(&side, 1);
+  };
+  std::vector<Cond> parts(partsOf(a).begin(), partsOf(a).end());
+  for (const Cond& part : partsOf(b)) {
+    if (std::ranges::find(parts, part) == parts.end()) parts.push_back(part);
   }
   if (parts.size() == 1) return parts.front();
   Cond result(kind, 0);
@@ -168,8 +169,12 @@ Cond Cond::map(const std::function<Expr(Expr)>& image) const {
   if (kind_ == Kind::NonNegative) return nonNegative(image(expr_));
   if (kind_ == Kind::Zero) return zero(image(expr_));
   if (kind_ == Kind::NonZero) return !zero(image(expr_));
+  std::vector<Cond> images;
+  for (const Cond& part : parts()) images.push_back(part.map(image));
+  // Joining them again takes quadratic time.
+  if (kind_ == Kind::All && std::ranges::equal(images, parts())) return *this;
   Cond result(kind_ == Kind::All);
-  for (const Cond& part : parts()) result = combine(kind_, result, part.map(image));
+  for (const Cond& part : images) result = combine(kind_, result, part);
   return result;
 }
 

@@ -11,15 +11,28 @@ size_t mix(size_t seed, size_t value) {
   return seed ^ (value + 0x9e3779b97f4a7c15ULL + (seed << 6U) + (seed >> 2U));
 }
 
-/// Adding up a long sum again takes quadratic time, and is needless if no atom has changed.
+/// Whether the ranges of an extremum's operands rule one of them out.
+bool hasIdleOperand(const Node& node) {
+  const auto ends = [&](Expr operand) {
+    const Range range = node.op == Op::Max ? operand.bounds() : -operand.bounds();
+    return std::pair(range.lo, range.hi);
+  };
+  const Expr best = std::ranges::max(node.operands, {}, ends);
+  return std::ranges::any_of(node.operands, [&](Expr operand) {
+    return operand != best && ends(operand).second <= ends(best).first;
+  });
+}
+
+/// Building a long sum or extremum again takes quadratic time, and gains little if no part of it
+/// has changed.
 bool isLongAndUnchanged(const Node& node) {
   constexpr size_t kMaxTermsReadded = 8;
-  if (node.sum.terms.size() <= kMaxTermsReadded) return false;
+  if (node.sum.terms.size() + node.operands.size() <= kMaxTermsReadded) return false;
   bool unchanged = true;
   node.forEachChild([&](const Node& atom) {
     unchanged = unchanged && Expr::of(&atom).simplified() == Expr::of(&atom);
   });
-  return unchanged;
+  return unchanged && !(node.isExtremum() && hasIdleOperand(node));
 }
 
 }  // namespace
@@ -80,10 +93,10 @@ std::optional<Expr> Pool::find(std::string_view name) const {
 }
 
 bool Pool::setName(Expr symbol, const std::string& name) {
-  if (!symbol.isSymbol() || symbol.node()->isQuotient() || !symbol.node()->symbol.name.empty() ||
-      names_.contains(name)) {
-    return false;
-  }
+  if (symbol.isConstant() || names_.contains(name)) return false;
+  // Arithmetic is found by its name, and still printed in full.
+  if (!symbol.isSymbol()) return names_.emplace(name, symbol.node()).second;
+  if (symbol.node()->isQuotient() || !symbol.node()->symbol.name.empty()) return false;
   bindName(*symbol.node(), name);
   return true;
 }

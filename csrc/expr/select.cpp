@@ -23,6 +23,19 @@ void keepEqual(std::vector<Expr>& candidates, Expr value, const Cond& premise) {
   });
 }
 
+/// The same value where `premise` holds, in the shortest form that this gives it.
+Expr given(const Cond& premise, Expr value) {
+  if (value.isConstant() || value.isSymbol()) return value;
+  Pool& pool = *premise.pool();
+  const int mark = pool.symbolCount();
+  Expr there = value;
+  if (const Pool::Scope scope(pool); pool.assume(premise)) there = value.simplified();
+  // A symbol that stands for too large an expression has its bounds only there.
+  if (!there.predates(mark) || there.hasSymbolicDivisor()) return value;
+  there = there.simplified();
+  return there.isConstant() || there.node()->size < value.node()->size ? there : value;
+}
+
 }  // namespace
 
 Expr indicator(const Cond& condition) {
@@ -58,7 +71,15 @@ Expr select(const Cond& condition, Expr a, Expr b) {
   keepEqual(candidates, a, holds);
   keepEqual(candidates, b, fails);
   if (!candidates.empty()) return candidates.front();
-  return b + indicator(holds) * (a - b);
+  a = given(holds, a);
+  b = given(fails, b);
+  const Expr taken = indicator(holds);
+  if ((a - b).isConstant()) return b + taken * (a - b);
+  // An extremum stays one factor in a product, where a sum would be multiplied out.
+  candidates = {min(a, b), max(a, b), max(b, taken * a), max(a, indicator(fails) * b)};
+  keepEqual(candidates, a, holds);
+  keepEqual(candidates, b, fails);
+  return candidates.empty() ? b + taken * (a - b) : candidates.front();
 }
 
 }  // namespace shapeprop

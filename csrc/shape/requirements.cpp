@@ -65,9 +65,15 @@ Valuation valuationOf(const Sizes& sizes) {
 std::optional<bool> accepts(SymbolMap& map, const Sizes& sizes) {
   const NameResolver resolve = knownSymbols(map.pool());
   Sizes byName;
+  std::vector<std::pair<Expr, int64_t>> defined;
   bool inRange = true;
   for (const auto& [name, value] : sizes) {
-    const SymbolInfo& symbol = resolve(name).node()->symbol;
+    const Expr named = resolve(name);
+    if (!named.isSymbol()) {
+      defined.emplace_back(named, value);
+      continue;
+    }
+    const SymbolInfo& symbol = named.node()->symbol;
     if (symbol.kind != SymbolKind::Input) throw UsageError("'" + name + "' is not an input size");
     inRange &= symbol.range.contains(value);
     byName[symbol.name] = value;
@@ -82,6 +88,11 @@ std::optional<bool> accepts(SymbolMap& map, const Sizes& sizes) {
   if (!inRange || std::ranges::any_of(map.assumptions(), fails) ||
       std::ranges::any_of(map.constraints(), fails, &Constraint::condition)) {
     return false;
+  }
+  for (const auto& [dim, value] : defined) {
+    const auto found = evaluate(dim, valuation);
+    if (found && *found != value) return false;
+    open |= !found;
   }
   return open ? std::nullopt : std::optional(true);
 }

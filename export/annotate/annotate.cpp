@@ -5,6 +5,7 @@
 
 #include "csrc/shape/defaults.h"
 #include "export/annotate/claims.h"
+#include "export/annotate/definitions.h"
 #include "export/annotate/guard.h"
 #include "export/annotate/inputs.h"
 #include "export/annotate/stated_domain.h"
@@ -161,6 +162,7 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) try {
   Annotated result;
   const Domain stated = readDomain(file.metadata());
   const Facts inputs = readInputs(model, options, stated);
+  Definitions adopted = adoptDefinitions(file.metadata());
   std::optional<StatedShapes> shapes;
   {
     const AssumedDefaults defaults;
@@ -180,7 +182,8 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) try {
     shapes->complete(model);
   }
   takeStock(model, result);
-  const auto metadata = describeDomain(stated, options.domain);
+  Metadata metadata = describeDomain(stated, options.domain);
+  describeDefinitions(abbreviateDims(model, std::move(adopted)), metadata, file.metadata());
   result.isPatch = options.allowPatch && !model.rewritten && model.graphs.size() == 1;
   result.model = result.isPatch ? file.serializePatch(metadata) : file.serialize(metadata);
   return result;

@@ -166,8 +166,8 @@ void adoptOutputNames(const Model& model) {
     for (size_t axis = 0; declared && declared->size() == dims.size() && axis < dims.size();
          ++axis) {
       const std::string name((*declared)[axis].name);
-      if (!name.empty() && asIdentifier(name) == name)
-        pool().setName(dims[axis].simplified(), name);
+      const Expr dim = dims[axis].simplified();
+      if (dim.isSymbol() && !name.empty() && asIdentifier(name) == name) pool().setName(dim, name);
     }
   }
 }
@@ -221,7 +221,7 @@ OutputNames::OutputNames(const Model& model, const ExportFacts& facts, Warnings&
       if (!meaning) {
         introduced.emplace(name, dim);
         pool().reserveName(name);
-        pool().setName(dim, name);
+        if (dim.isSymbol()) pool().setName(dim, name);
       } else if (!eq(*meaning, dim).isTrue() && dim.str() != name) {
         warnings.push_back(std::format(
             "axis {} of the output '{}' is not proved to be '{}', so it is written as {}", axis,

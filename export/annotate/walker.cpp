@@ -68,6 +68,7 @@ Facts Walker::walk(Graph& graph, const Facts& inputs, const Cond& reached) {
   const GraphNode* caller = current_;
   const size_t depth = path_.size();
   path_.push_back(reached);
+  const NonzeroCounts::Scope scope(counts_);
   try {
     demand(inputs.size() == graph.inputs.size(), "a subgraph has the wrong number of inputs");
     Facts outputs = walkNodes(graph, inputs);
@@ -103,6 +104,7 @@ void Walker::visit(GraphNode& node) {
   Fact result;
   try {
     result = apply(node);
+    if (node.is("NonZero")) result = withSharedCount(node, result);
   } catch (const Undecidable&) {
     // What a body recorded may rest on a guess that was never confirmed.
     forgetSubgraphs(node);
@@ -111,6 +113,7 @@ void Walker::visit(GraphNode& node) {
     result = Fact::tuple(inferFromSchema(model_, node, false));
   }
   current_ = &node;
+  counts_.note(node);
   const auto results =
       result.is(Fact::Kind::Tuple) ? std::span(result.items()) : std::span<const Fact>(&result, 1);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -134,6 +137,17 @@ Fact Walker::apply(GraphNode& node) {
   SymbolMap::instance().markIncomplete();
   // In the default domain, libonnx's sizes are not always those that runtimes compute.
   return Fact::tuple(inferFromSchema(model_, node, !node.domain.empty()));
+}
+
+Fact Walker::withSharedCount(const GraphNode& nonZero, const Fact& result) {
+  if (findRule(nonZero) == nullptr) return result;
+  const Fact& mask = model_[nonZero.inputs[0]].fact;
+  const Dims& dims = result.tensor().dims();
+  if (!mask.isTensor() || !mask.tensor().shape || mask.tensor().contents ||
+      dims[1].dependsOnlyOnInputs()) {
+    return result;
+  }
+  return TensorFact(DType::Int64, Dims{dims[0], counts_.of(nonZero.inputs[0])});
 }
 
 void Walker::record(ValueId id, Fact fact) {

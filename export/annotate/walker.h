@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "export/annotate/nonzero_counts.h"
 #include "export/annotate/seeds.h"
 #include "export/rules/call.h"
 
@@ -24,6 +25,7 @@ class Walker final : SubgraphWalker {
   Facts walkNodes(Graph& graph, const Facts& inputs);
   void visit(GraphNode& node);
   Fact apply(GraphNode& node);
+  Fact withSharedCount(const GraphNode& nonZero, const Fact& result);
   void record(ValueId id, Fact fact);
   void forget(Graph& graph);
   void forgetSubgraphs(GraphNode& node);
@@ -31,6 +33,7 @@ class Walker final : SubgraphWalker {
 
   Model& model_;
   Seeds* seeds_;
+  NonzeroCounts counts_{model_};
   const GraphNode* current_ = nullptr;
   /// The conditions that lead to the graph being walked.
   std::vector<Cond> path_;

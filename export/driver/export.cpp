@@ -1,6 +1,7 @@
 // The list of stages from a program to a file. Those of the JIT half are in `ExportGraph`.
 
 #include "export/driver/export.h"
+#include "export/annotate/definitions.h"
 
 #include <c10/util/ScopeExit.h>
 
@@ -119,6 +120,7 @@ class OnnxModel::Compilation {
       return origins[value] != nullptr ? origins[value]->site() : Site{value, {}, 0, {}};
     });
     metadata = std::move(facts.metadata);
+    describeDefinitions(abbreviateDims(model()), metadata);
   }
 
   void name(const ExportOptions& options) {

@@ -128,7 +128,7 @@ const Rules rules{
      [](const Call& call) -> Fact {
        return TensorFact(call.dtype(7), matmul(call.dims(0), call.dims(3)));
      }},
-    {"Gemm", gemm},
+    {"Gemm com.microsoft::FusedGemm", gemm},
     {"Det", [](const Call& call) -> Fact { return call.shaped(subDims(call.dims(0), 0, -2)); }},
     {"Einsum", einsum},
     {"GRU LSTM RNN", recurrent},

@@ -52,14 +52,24 @@ Fact alongAxis(const Call& call) {
   return call.like(0);
 }
 
-Fact layerNorm(const Call& call) {
+TensorFact statisticOf(const Call& call) {
   TensorFact statistic(call.dtype("stash_type", DType::Float32), call.tensor(0).shape);
   if (statistic.shape) {
     Dims& dims = *statistic.shape;
     const auto first = static_cast<ptrdiff_t>(normalizeAxis(call.number("axis", -1), dims));
     std::fill(dims.begin() + first, dims.end(), 1);
   }
+  return statistic;
+}
+
+Fact layerNorm(const Call& call) {
+  const Fact statistic = statisticOf(call);
   return Fact::tuple({call.like(0), statistic, statistic});
+}
+
+/// ONNX Runtime's own, though it is in the default domain.
+Fact simplifiedLayerNorm(const Call& call) {
+  return Fact::tuple({TensorFact(call.dtype(1), call.tensor(0).shape), statisticOf(call)});
 }
 
 Fact batchNorm(const Call& call) {
@@ -84,6 +94,7 @@ const Rules rules{
     {"CumProd CumSum GroupNormalization InstanceNormalization LRN MeanVarianceNormalization",
      [](const Call& call) { return call.like(0); }},
     {"LayerNormalization", layerNorm},
+    {"SimplifiedLayerNormalization", simplifiedLayerNorm},
     {"BatchNormalization", batchNorm},
     {"NegativeLogLikelihoodLoss", [](const Call& call) -> Fact { return loss(call); }},
     {"SoftmaxCrossEntropyLoss",

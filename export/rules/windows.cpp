@@ -1,4 +1,4 @@
-// Convolution and pooling.
+// Convolution and pooling, also in the layouts that ONNX Runtime's optimizers choose.
 
 #include <algorithm>
 
@@ -8,6 +8,24 @@
 
 namespace shapeprop::onnx_side {
 namespace {
+
+bool hasChannelsLast(const Call& call) {
+  return call.op().starts_with("Nhwc") || call.flag("channels_last");
+}
+
+/// From the layout of the node's images to [batch, channels, ...].
+Dims channelsFirst(const Call& call, Dims dims) {
+  if (!hasChannelsLast(call) || dims.size() < 2) return dims;
+  std::rotate(dims.begin() + 1, dims.end() - 1, dims.end());
+  return dims;
+}
+
+/// The way back.
+Dims inOwnLayout(const Call& call, Dims dims) {
+  if (!hasChannelsLast(call) || dims.size() < 2) return dims;
+  std::rotate(dims.begin() + 1, dims.begin() + 2, dims.end());
+  return dims;
+}
 
 std::vector<Window> windowsOf(const Call& call, const Dims& kernel) {
   const size_t count = kernel.size();
@@ -64,12 +82,13 @@ std::pair<Dims, Dims> operands(const Call& call, size_t weights) {
                       : call.has("kernel_shape") ? kernelShape(call).size() + 2
                                                  : call.dims(0).size();
   demand(rank >= 3, "a convolution needs a rank of 3 or more");
-  return {call.dims(0, rank), call.dims(weights, rank)};
+  const Dims w = call.dims(weights, rank);
+  return {channelsFirst(call, call.dims(0, rank)),
+          call.op() == "NhwcConv" ? channelsFirst(call, w) : w};
 }
 
-Dims convolved(const Call& call, size_t weights) {
-  const auto [x, w] = operands(call, weights);
-  unify(x[1], w[1] * call.number("group", 1), "the channels of the input and the weights");
+/// The result of a convolution, whatever the channels of its input.
+Dims slide(const Call& call, const Dims& x, const Dims& w) {
   Dims result{x[0], w[0]};
   for (const Window& window : windowsOf(call, subDims(w, 2))) {
     const Expr size = x[result.size()];
@@ -77,7 +96,13 @@ Dims convolved(const Call& call, size_t weights) {
                      : call.op() == "DeformConv" ? overhangingWindowCount(size, window)
                                                  : windowCount(size, window));
   }
-  return result;
+  return inOwnLayout(call, result);
+}
+
+Dims convolved(const Call& call, size_t weights) {
+  const auto [x, w] = operands(call, weights);
+  unify(x[1], w[1] * call.number("group", 1), "the channels of the input and the weights");
+  return slide(call, x, w);
 }
 
 Fact convTranspose(const Call& call) {
@@ -110,20 +135,21 @@ Expr pooledSize(const Call& call, Expr size, const Window& window) {
 
 Fact pool(const Call& call) {
   const Dims kernel = kernelShape(call);
-  const Dims x = call.dims(0, kernel.size() + 2);
+  const Dims x = channelsFirst(call, call.dims(0, kernel.size() + 2));
   Dims result{x[0], x[1]};
   for (const Window& window : windowsOf(call, kernel)) {
     const Expr size = x[result.size()];
     if (ge(x[0], 1).isTrue()) demand(ge(size, 1), "only an empty batch may have an empty axis");
     result.push_back(pooledSize(call, size, window));
   }
+  result = inOwnLayout(call, result);
   return Fact::tuple({call.shaped(result), TensorFact(DType::Int64, result)});
 }
 
 Fact globalPool(const Call& call) {
-  Dims result = subDims(call.dims(0), 0, 2);
+  Dims result = subDims(channelsFirst(call, call.dims(0)), 0, 2);
   result.resize(call.dims(0).size(), 1);
-  return call.shaped(result);
+  return call.shaped(inOwnLayout(call, result));
 }
 
 Fact maxUnpool(const Call& call) {
@@ -150,18 +176,48 @@ Fact causalConv(const Call& call) {
   return Fact::tuple({call.shaped(x), call.shaped(state)});
 }
 
+/// The blocked layout pads the channels to a multiple of 8 or 16, as the processor likes it.
+Fact toBlocks(const Call& call) {
+  constexpr int64_t kLargestBlock = 16;
+  const Dims x = channelsFirst(call, call.dims(0, 4));
+  return call.shaped(withDim(x, 1, mod(x[1], kLargestBlock) == 0 ? x[1] : freshSize()));
+}
+
+Fact fromBlocks(const Call& call) {
+  const Dims x = withDim(call.dims(0, 4), 1, call.number("channels"));
+  return call.shaped(inOwnLayout(call, asSizes(x)));
+}
+
+Fact upsampleBlocks(const Call& call) {
+  Dims dims = call.dims(0, 4);
+  std::ranges::transform(dims, call.numbers("scales", 4, 1), dims.begin(), std::multiplies<Expr>());
+  return call.shaped(asSizes(dims));
+}
+
 const Rules rules{
-    {"Conv DeformConv", [](const Call& call) -> Fact { return call.shaped(convolved(call, 1)); }},
+    {"Conv DeformConv com.microsoft::FusedConv com.microsoft::NhwcConv",
+     [](const Call& call) -> Fact { return call.shaped(convolved(call, 1)); }},
     {"ConvInteger",
      [](const Call& call) -> Fact { return TensorFact(DType::Int32, convolved(call, 1)); }},
-    {"QLinearConv",
+    {"QLinearConv com.microsoft::QLinearConv",
      [](const Call& call) -> Fact { return TensorFact(call.dtype(7), convolved(call, 3)); }},
     {"ConvTranspose", convTranspose},
     {"CausalConvWithState", causalConv},
-    {"AveragePool LpPool MaxPool", pool},
-    {"GlobalAveragePool GlobalLpPool GlobalMaxPool", globalPool},
+    {"AveragePool LpPool MaxPool com.microsoft::NhwcMaxPool com.microsoft::QLinearAveragePool "
+     "com.microsoft.nchwc::AveragePool com.microsoft.nchwc::MaxPool",
+     pool},
+    {"GlobalAveragePool GlobalLpPool GlobalMaxPool com.microsoft::QLinearGlobalAveragePool "
+     "com.microsoft.nchwc::GlobalAveragePool com.microsoft.nchwc::GlobalMaxPool",
+     globalPool},
     {"MaxUnpool", maxUnpool},
     {"Col2Im", col2im},
+    {"com.microsoft.nchwc::Conv",
+     [](const Call& call) -> Fact {
+       return call.shaped(slide(call, call.dims(0, 4), call.dims(1, 4)));
+     }},
+    {"com.microsoft.nchwc::ReorderInput", toBlocks},
+    {"com.microsoft.nchwc::ReorderOutput", fromBlocks},
+    {"com.microsoft.nchwc::Upsample", upsampleBlocks},
 };
 
 }  // namespace

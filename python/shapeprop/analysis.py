@@ -79,6 +79,11 @@ class MissingRule(Located):
     count: int
 
 
+def definitions_in(report: dict[str, Any]) -> dict[str, str]:
+    symbols = report["symbols"].items()
+    return {name: entry["definition"] for name, entry in symbols if "definition" in entry}
+
+
 class Analysis:
     """The facts of a model. Each holds for every input in the domain on which the model runs."""
 
@@ -112,6 +117,11 @@ class Analysis:
     def symbols(self) -> list[str]:
         """The names of the input sizes."""
         return [name for name, entry in self._summary["symbols"].items() if entry["input"]]
+
+    @property
+    def definitions(self) -> dict[str, str]:
+        """What each name stands for that an output has in place of a long dim."""
+        return definitions_in(self._summary)
 
     @property
     def graph(self) -> torch.Graph:

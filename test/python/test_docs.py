@@ -40,6 +40,13 @@ def test_the_readme_shows_what_the_example_prints(tmp_path, monkeypatch, capsys)
         assert " ".join(line.split()) in printed
 
 
+def test_the_page_on_specs(tmp_path, capsys):
+    (example,) = blocks("docs/specs.md", "python")
+    (tmp_path / "example.py").write_text(example)  # TorchScript reads the source.
+    runpy.run_path(str(tmp_path / "example.py"))
+    assert re.match(r"dim_\w+ = Max\(", capsys.readouterr().out)
+
+
 def test_the_page_on_custom_ops(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (example,) = blocks("docs/cpp.md", "python")

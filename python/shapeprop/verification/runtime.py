@@ -1,5 +1,6 @@
 """Calls the export, in ONNX Runtime."""
 
+import json
 import os
 import pickle
 import re
@@ -49,9 +50,24 @@ def _session(file: str | bytes, weights_folder: bytes | None = None) -> Any:
         raise FileFailsError(f"ONNX Runtime cannot load it: {last_line(error)}") from error
 
 
-def _dims(info: onnx.ValueInfoProto) -> list[int | str]:
-    dims = info.type.tensor_type.shape.dim
-    return [dim.dim_value if dim.HasField("dim_value") else dim.dim_param for dim in dims]
+def _definitions(model: onnx.ModelProto) -> dict[str, str]:
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    try:
+        return {
+            name: str(text)
+            for name, text in json.loads(metadata.get("shapeprop.definitions", "{}")).items()
+        }
+    except (ValueError, AttributeError):
+        raise UsageError("the model's shapeprop.definitions are malformed") from None
+
+
+def _dims(info: onnx.ValueInfoProto, definitions: dict[str, str]) -> list[int | str]:
+    return [
+        dim.dim_value
+        if dim.HasField("dim_value")
+        else definitions.get(dim.dim_param, dim.dim_param)
+        for dim in info.type.tensor_type.shape.dim
+    ]
 
 
 class Runtime:
@@ -59,15 +75,21 @@ class Runtime:
         self._file = file if isinstance(file, bytes) else os.fspath(file)
         self._model = model
         self._session = _session(self._file)
-        graph = self._proto().graph
+        proto = self._proto()
+        graph, definitions = proto.graph, _definitions(proto)
         self.outputs = [output.name for output in graph.output]
         #: The dtype and the dims that the file states for each output that is a tensor.
         self.declared = {
-            output.name: (onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type).name, _dims(output))
+            output.name: (
+                onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type).name,
+                _dims(output, definitions),
+            )
             for output in graph.output
             if (kind := output.type.tensor_type).elem_type and kind.HasField("shape")
         }
-        dims = (dim for info in (*graph.value_info, *graph.output) for dim in _dims(info))
+        dims = (
+            dim for info in (*graph.value_info, *graph.output) for dim in _dims(info, definitions)
+        )
         self.dims = list(dict.fromkeys(dim for dim in dims if isinstance(dim, str)))
         ports = self._session.get_inputs() + self._session.get_outputs()
         self.has_bfloat16 = any("bfloat16" in port.type for port in ports)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from shapeprop.analysis import definitions_in
 from shapeprop.verification import conditions
 from shapeprop.verification.conditions import Comparison
 from shapeprop.verification.inputs import Entry, Inputs, Sizes, spelled
@@ -61,8 +62,13 @@ class SizePlanner:
 
     @cached_property
     def values(self) -> list[Entry]:
-        """The fact of each value of the model."""
-        values: list[Entry] = json.loads(self.inputs.analysis.to_json())["values"]
+        """The fact of each value of the model, with its long dims written out."""
+        report = json.loads(self.inputs.analysis.to_json())
+        definitions = definitions_in(report)
+        values: list[Entry] = report["values"]
+        for value in values:
+            if value.get("shape"):
+                value["shape"] = [definitions.get(dim, dim) for dim in value["shape"]]
         return values
 
     @cached_property

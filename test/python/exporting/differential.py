@@ -56,11 +56,12 @@ def _difference(wanted, got):
 
 
 def _false_claim(model, got, sizes):
+    defined = claims.definitions(model)
     for info, value in zip(model.graph.output, got, strict=True):
         if (dims := claims.dims(info)) is not None and (
             len(dims) != value.ndim
             or any(
-                claims.evaluate(dim, sizes) not in (None, size)
+                claims.evaluate(defined.get(dim, dim), sizes) not in (None, size)
                 for dim, size in zip(dims, value.shape, strict=True)
             )
         ):

@@ -1,5 +1,6 @@
 """Holds the shapes written in an ONNX model against what ONNX Runtime computes."""
 
+import json
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +13,7 @@ from shapeprop.annotation import annotate
 
 
 def parse(text, opset=18, functions=""):
-    imports = f'"" : {opset}, "local" : 1, "ai.onnx.ml" : 3'
+    imports = f'"" : {opset}, "local" : 1, "ai.onnx.ml" : 3, "com.microsoft" : 1'
     return onnx.parser.parse_model(
         f"<ir_version: 10, opset_import: [{imports}]> main {text} {functions}"
     )
@@ -45,6 +46,11 @@ def shapes(model):
         for graph in graphs(model.graph)
         for info in (*graph.input, *graph.value_info, *graph.output)
     }
+
+
+def definitions(model):
+    stated = {entry.key: entry.value for entry in model.metadata_props}
+    return json.loads(stated.get("shapeprop.definitions", "{}"))
 
 
 def evaluate(dim, sizes):
@@ -148,10 +154,10 @@ def observed(model, inputs):
 
 def check(model, sizes, **given):
     """Assert that no claim is false in one run. Return the values whose claim is not exact."""
-    inexact, named = set(), {}
+    inexact, named, defined = set(), {}, definitions(model)
     for info, real in observed(model, feed(model, sizes, **given)):
         claimed = dims(info)
-        values = [evaluate(dim, sizes) for dim in claimed or ()]
+        values = [evaluate(defined.get(dim, dim), sizes) for dim in claimed or ()]
         if claimed is None or None in values:
             inexact.add(info.name)
         if claimed is not None:

@@ -153,4 +153,5 @@ def test_the_schema_covers_an_operator_with_no_rule():
 
 def test_the_whole_default_domain_has_rules():
     standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
-    assert set(operators_with_rules()) == standard
+    of_the_runtime = {"MemcpyFromHost", "MemcpyToHost", "SimplifiedLayerNormalization"}
+    assert set(operators_with_rules()) == standard | of_the_runtime

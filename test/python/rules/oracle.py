@@ -113,6 +113,10 @@ class Claims:
             return
         report = json.loads(self.analysis.to_json())
         self.outputs, self.symbols = report["outputs"], report["symbols"]
+        defined = self.analysis.definitions
+        for claim in self.outputs:
+            if (tensor := claim.get("element", claim)).get("shape"):
+                tensor["shape"] = [defined.get(dim, dim) for dim in tensor["shape"]]
 
     def accepts(self, sizes):
         return self.analysis is not None and self.analysis.accepts(**sizes)
