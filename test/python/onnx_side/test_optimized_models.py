@@ -43,7 +43,7 @@ def transformer(kind):
     config = transformers.AutoConfig.for_model(kind, intermediate_size=32, use_cache=False, **sizes)
     model = Hidden(transformers.AutoModel.from_config(config, attn_implementation="eager"))
     ids = torch.ones(2, 5, dtype=torch.int64)
-    axes = dict.fromkeys(["input_ids", "attention_mask"], {0: "B", 1: "T"})
+    axes = {name: {0: "B", 1: "T"} for name in ("input_ids", "attention_mask")}
     return exported(model, (ids, ids.clone()), axes)
 
 
