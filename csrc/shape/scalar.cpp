@@ -80,6 +80,13 @@ Real roundReal(const Real& value, Rounding rounding, DType dtype) {
   return integer ? Real::of(*integer, dtype) : Real();
 }
 
+Real roundHalfToEven(const Real& value, DType dtype) {
+  const auto up = Real::add(value, Real(0.5), DType::Float64).rounded(Rounding::Floor);
+  const auto down = Real::add(value, Real(-0.5), DType::Float64).rounded(Rounding::Ceil);
+  // They differ only at a tie, and this is then the even one.
+  return up && down ? Real::of(floorDiv(*up, 2) + floorDiv(*down + 1, 2), dtype) : Real();
+}
+
 /// The integer that `value` is, if it is one.
 std::optional<Expr> asWhole(const Real& value) {
   const auto floor = value.rounded(Rounding::Floor);
@@ -137,7 +144,7 @@ Fact computeUnary(UnaryOp op, const Real& value, DType dtype) {
       return roundReal(value, Rounding::Trunc, dtype);
     case UnaryOp::Round:
       if (constant) return Real(std::nearbyint(*constant));
-      return asWhole(value) ? value : Real();
+      return asWhole(value) ? value : roundHalfToEven(value, dtype);
     case UnaryOp::Sqrt:
       return constant ? Real(std::sqrt(*constant)).convertedTo(dtype) : Real();
     case UnaryOp::Reciprocal:

@@ -6,6 +6,7 @@ import json
 import onnx
 import pytest
 import torch
+import torchvision
 
 import shapeprop
 from onnx_side.claims import annotated, check, definitions, evaluate, parse, shapes
@@ -48,6 +49,22 @@ def test_a_promise_removes_the_cases_of_a_crop():
     analysis = shapeprop.analyze(centre_crop, ["f32[B,3,H,W]"], assume=["H >= 8", "W >= 8"])
     assert analysis.outputs[0].shape == ("B", 3, 64)
     assert not analysis.definitions
+
+
+def test_a_rounded_size_is_exact():
+    @torch.jit.script
+    def offset(x):
+        return int(round((x.size(0) - 9) / 4.0))  # noqa: RUF046
+
+    claim = shapeprop.analyze(offset, ["f32[H]"]).outputs[0].value
+    for height in range(1, 30):
+        assert evaluate(claim, {"H": height}) == offset(torch.ones(height))
+
+
+def test_the_crop_of_torchvision_has_the_size_that_was_asked_for():
+    crop = torch.jit.script(torchvision.transforms.CenterCrop((8, 8)))
+    analysis = shapeprop.analyze(crop, ["f32[B,3,H,W]"], assume=["H >= 8", "W >= 8"])
+    assert analysis.outputs[0].shape == ("B", 3, 8, 8)
 
 
 def test_the_file_defines_a_long_dim(cropped):
@@ -133,8 +150,8 @@ def test_a_count_from_one_trip_is_not_that_of_the_next():
     annotated(
         """(bool[H] m) => (bool[?] y) {
           trips = Constant<value_int = 3>()
-          y = Loop(trips, , m) <body = body (int64 i, bool go, bool[?] now) => (bool on, bool[?] next) {
-            on = Identity(go) found = NonZero(now) next = Concat<axis = 0>(now, m)
+          y = Loop(trips, , m) <body = b (int64 i, bool go, bool[?] now) => (bool on, bool[?] to) {
+            on = Identity(go) found = NonZero(now) to = Concat<axis = 0>(now, m)
           }>
         }""",
         *SIZES,
