@@ -34,6 +34,12 @@ shapeprop_layer(aten_rules passes/rules/*.cpp)
 shapeprop_layer(onnx_side export/ir/*.cpp export/rules/*.cpp export/annotate/*.cpp
                 export/simplify/*.cpp export/proto/*.cpp export/files/*.cpp)
 target_link_libraries(onnx_side PRIVATE ${onnx_libraries} nlohmann_json::nlohmann_json)
+set_property(SOURCE export/proto/stream.cpp PROPERTY COMPILE_DEFINITIONS
+             SHAPEPROP_VERSION="${PROJECT_VERSION}")
+
+# It has nothing of the JIT in it, and describes ONNX files too.
+shapeprop_layer(report passes/report.cpp)
+target_link_libraries(report PRIVATE nlohmann_json::nlohmann_json)
 
 shapeprop_layer(lowerings export/lower/*.cpp export/legalize/*.cpp)
 # They run once for each node, and compile much faster so.
@@ -44,6 +50,9 @@ shapeprop_layer(jit_passes passes/*.cpp passes/scripts/*.cpp passes/generalize/*
                 passes/decompose/*.cpp passes/differentiate/*.cpp export/driver/*.cpp ops/*.cpp)
 target_link_libraries(jit_passes PRIVATE Libtorch::torch nlohmann_json::nlohmann_json)
 target_precompile_headers(jit_passes PRIVATE passes/jit.h)
+get_target_property(jit_sources jit_passes SOURCES)
+list(REMOVE_ITEM jit_sources ${PROJECT_SOURCE_DIR}/passes/report.cpp)
+set_property(TARGET jit_passes PROPERTY SOURCES ${jit_sources})
 
 file(GLOB scripts CONFIGURE_DEPENDS passes/scripts/*.py)
 add_custom_command(OUTPUT script_sources.cpp DEPENDS ${scripts} cmake/EmbedScripts.cmake VERBATIM
@@ -52,7 +61,7 @@ add_custom_command(OUTPUT script_sources.cpp DEPENDS ${scripts} cmake/EmbedScrip
 
 # All that needs no torch. Every way in shares it, and so one SymbolMap.
 add_library(shapeprop_core SHARED)
-target_link_libraries(shapeprop_core PRIVATE core aten_rules onnx_side lowerings)
+target_link_libraries(shapeprop_core PRIVATE core aten_rules onnx_side report lowerings)
 if(SHAPEPROP_PRIVATE_ONNX)
   target_link_options(shapeprop_core PRIVATE LINKER:--no-undefined,--exclude-libs,ALL
                       LINKER:--version-script,${PROJECT_SOURCE_DIR}/cmake/private_onnx.map)

@@ -1,5 +1,5 @@
-"""Starts the command. It lies outside the package, whose import of torch takes seconds in which
-Ctrl-C would end with a traceback."""
+"""Starts the command. It lies outside the package, during whose import Ctrl-C would end with a
+traceback."""
 
 import signal
 import sys

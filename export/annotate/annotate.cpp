@@ -160,7 +160,7 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) try {
   Model& model = file.model();
   Annotated result;
   const Domain stated = readDomain(file.metadata());
-  const Facts inputs = readInputs(model, options, stated);
+  const Facts inputs = readInputs(model, {options.inputs, options.domain.promised()}, stated);
   std::optional<StatedShapes> shapes;
   {
     const AssumedDefaults defaults;

@@ -70,16 +70,6 @@ void declareDims(Model& model, Value& input, const Dims& dims) {
   }
 }
 
-/// The inputs that a caller must pass.
-ValueIds requiredInputs(const Graph& graph) {
-  std::set<ValueId> initialized;
-  for (const Initializer& initializer : graph.initializers) initialized.insert(initializer.value);
-  ValueIds required;
-  std::ranges::copy_if(graph.inputs, std::back_inserter(required),
-                       [&](ValueId id) { return !initialized.contains(id); });
-  return required;
-}
-
 /// The spec of each input that has one, bound as `bindInputs` binds them.
 std::map<ValueId, Spec> specsByInput(const Model& model, const std::vector<std::string>& texts) {
   ValueIds unbound = requiredInputs(model.main());
@@ -206,14 +196,25 @@ Fact adoptedInput(Model& model, Value& input) {
 
 }  // namespace
 
+ValueIds requiredInputs(const Graph& graph) {
+  std::set<ValueId> initialized;
+  for (const Initializer& initializer : graph.initializers) initialized.insert(initializer.value);
+  ValueIds required;
+  std::ranges::copy_if(graph.inputs, std::back_inserter(required),
+                       [&](ValueId id) { return !initialized.contains(id); });
+  return required;
+}
+
 Facts readInputs(Model& model, const AnnotateOptions& options, const Domain& stated) {
   const std::map<ValueId, Spec> specs = specsByInput(model, options.inputs);
   nameAnonymousDims(model, specs);
-  Domain domain = options.domain.promised();
+  Domain domain = options.domain;
   // The metadata does not say which ranges were promised.
   domain.defaultRanges = stated.ranges;
   allowInitializers(model, domain);
   DimReader reader(domain);
+  // In a dim such as `2*K`, the file knows `K` for a size even if no dim is just that.
+  for (const auto& [name, range] : stated.ranges) reader.notice(name);
   for (const ValueId id : model.main().inputs) {
     const auto& declared = model[id].declared;
     if (specs.contains(id) || !declared || !declared->dims) continue;
@@ -230,7 +231,7 @@ Facts readInputs(Model& model, const AnnotateOptions& options, const Domain& sta
   std::vector<Parameter> parameters;
   for (const ValueId id : required)
     parameters.push_back({std::string(model[id].name), {Kind::Tensor, {}}, Fact()});
-  Domain ofSpecs = options.domain.promised();
+  Domain ofSpecs = options.domain;
   ofSpecs.assumptions.clear();
   const auto bound = bindInputs(parameters, options.inputs, ofSpecs);
   for (size_t i = 0; i < bound.size(); ++i) {

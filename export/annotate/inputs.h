@@ -3,8 +3,11 @@
 #include "export/annotate/annotate.h"
 #include "export/ir/graph.h"
 
-/// The facts of the main graph's inputs. Both functions make each input declare its fact.
+/// The facts of the main graph's inputs. Reading or adopting makes each input declare its fact.
 namespace shapeprop::onnx_side {
+
+/// The inputs that a caller must pass.
+ValueIds requiredInputs(const Graph& graph);
 
 /// From the declared types and the user's specs. Assumes the user's domain, and for the rest the
 /// one that the file has `stated`. Throws `UsageError`.

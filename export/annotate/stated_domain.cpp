@@ -13,6 +13,7 @@ using Ends = std::map<std::string, std::pair<int64_t, int64_t>>;
 
 constexpr const char* kRanges = "shapeprop.ranges";
 constexpr const char* kAssumptions = "shapeprop.assumptions";
+constexpr const char* kConstraints = "shapeprop.constraints";
 
 std::string dump(const json& value) {
   return value.dump(-1, ' ', false, json::error_handler_t::replace);
@@ -35,6 +36,13 @@ Domain readDomain(const Metadata& metadata) {
     throw UsageError("the model's shapeprop.ranges or shapeprop.assumptions are malformed");
   }
   return domain;
+}
+
+std::vector<std::string> readConstraints(const Metadata& metadata) try {
+  if (!metadata.contains(kConstraints)) return {};
+  return json::parse(metadata.at(kConstraints)).get<std::vector<std::string>>();
+} catch (const json::exception&) {
+  throw UsageError("the model's shapeprop.constraints are malformed");
 }
 
 Metadata describeDomain(Domain stated, const Domain& given) {

@@ -46,12 +46,12 @@ Walker::Walker(Model& model, Seeds* seeds)
 
 Walker::~Walker() { SymbolMap::instance().setSiteSource(nullptr); }
 
-Site Walker::site() const {
-  if (current_ == nullptr) return {};
-  const bool named = !current_->outputs.empty() && current_->outputs.front() != kAbsent;
-  return {std::string(current_->op),
-          named ? std::string(model_[current_->outputs.front()].name) : "", 0, ""};
+Site siteOf(const Model& model, const GraphNode& node) {
+  const bool named = !node.outputs.empty() && node.outputs.front() != kAbsent;
+  return {std::string(node.op), named ? std::string(model[node.outputs.front()].name) : "", 0, ""};
 }
+
+Site Walker::site() const { return current_ == nullptr ? Site() : siteOf(model_, *current_); }
 
 void Walker::run(const Facts& inputs) {
   try {

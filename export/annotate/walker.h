@@ -7,6 +7,9 @@
 
 namespace shapeprop::onnx_side {
 
+/// A node goes by the name of its first output.
+Site siteOf(const Model& model, const GraphNode& node);
+
 /// Gives each value of a model its fact, in the current `SymbolMap`.
 class Walker final : SubgraphWalker {
  public:

@@ -30,6 +30,7 @@ int64_t irVersionFor(int64_t opset) {
 void describe(const Model& model, const Metadata& metadata, onnx::ModelProto& root) {
   root.set_ir_version(irVersionFor(model.opset));
   root.set_producer_name("shapeprop");
+  root.set_producer_version(SHAPEPROP_VERSION);
   std::map<std::string_view, int64_t> opsets{{"", model.opset}};
   forEachNode(model.main(),
               [&](const GraphNode& node) { opsets.emplace(node.domain, node.opset); });

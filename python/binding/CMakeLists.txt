@@ -22,6 +22,7 @@ endfunction()
 shapeprop_module(_native jit_module.cpp shapeprop Libtorch::python)
 target_sources(_native PRIVATE export.cpp)
 shapeprop_module(_onnx_native onnx_module.cpp)
+target_sources(_onnx_native PRIVATE inspection.cpp)
 shapeprop_module(_rules rules_module.cpp shapeprop)
 shapeprop_module(_signals signals_module.cpp)
 
@@ -36,6 +37,7 @@ else()
   set(prefix ../..)
 endif()
 file(CONFIGURE OUTPUT ${package}/_build.py CONTENT [[
+VERSION = "@PROJECT_VERSION@"
 TORCH_VERSION = "@Libtorch_VERSION@"
 LIBRARY = "@library@"
 CMAKE_PREFIX = "@prefix@"

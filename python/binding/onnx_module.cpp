@@ -3,8 +3,9 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "export/annotate/annotate.h"
+#include "export/annotate/inspection.h"
 #include "python/binding/errors.h"
+#include "python/binding/inspection.h"
 
 namespace py = pybind11;
 
@@ -13,14 +14,33 @@ namespace {
 
 using Ranges = std::map<std::string, std::pair<int64_t, int64_t>>;
 
+AnnotateOptions optionsOf(std::vector<std::string> inputs, const Ranges& ranges,
+                          std::vector<std::string> assume) {
+  AnnotateOptions options{std::move(inputs), {{}, std::move(assume)}};
+  for (const auto& [name, ends] : ranges) options.domain.ranges[name] = {ends.first, ends.second};
+  return options;
+}
+
+std::string_view viewOf(const py::buffer_info& bytes) {
+  return {static_cast<const char*>(bytes.ptr), static_cast<size_t>(bytes.size)};
+}
+
 Annotated annotateBuffer(const py::buffer& model, std::vector<std::string> inputs,
                          const Ranges& ranges, std::vector<std::string> assume, bool simplify,
                          bool allowPatch) {
-  AnnotateOptions options{std::move(inputs), {{}, std::move(assume)}, simplify, allowPatch};
-  for (const auto& [name, ends] : ranges) options.domain.ranges[name] = {ends.first, ends.second};
+  AnnotateOptions options = optionsOf(std::move(inputs), ranges, std::move(assume));
+  options.simplify = simplify;
+  options.allowPatch = allowPatch;
   const py::buffer_info bytes = model.request();
   const py::gil_scoped_release released;
-  return annotate({static_cast<const char*>(bytes.ptr), static_cast<size_t>(bytes.size)}, options);
+  return annotate(viewOf(bytes), options);
+}
+
+Inspection inspectBuffer(const py::buffer& model, std::vector<std::string> inputs,
+                         const Ranges& ranges, std::vector<std::string> assume) {
+  const py::buffer_info bytes = model.request();
+  const py::gil_scoped_release released;
+  return inspect(viewOf(bytes), optionsOf(std::move(inputs), ranges, std::move(assume)));
 }
 
 /// The names in a file need not be valid UTF-8, so Python decodes them.
@@ -47,6 +67,8 @@ void bind(py::module_& module) {
         return counts;
       });
   module.def("annotate", &annotateBuffer);
+  bindInspection(module);
+  module.def("inspect", &inspectBuffer);
   module.def("operators_with_rules", &operatorsWithRules);
 }
 

@@ -1,31 +1,87 @@
-"""Exact symbolic shapes for TorchScript, carried into ONNX."""
+"""Exact symbolic shapes for TorchScript, carried into ONNX.
 
+Each name is imported when it is first used, so that the jobs on ONNX files need no torch.
+"""
+
+import importlib
+import importlib.util
 import pkgutil
-
-import torch  # noqa: F401  The native modules link to its libraries.
+from typing import TYPE_CHECKING
 
 # In a checkout, the native modules lie in the build folder.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from shapeprop.installation import cmake_prefix_path, library_path
-
-# isort: split
-from shapeprop.analysis import Analysis, Constraint, MissingRule, Value, analyze, propagate_shapes
-from shapeprop.annotation import annotate
+from shapeprop._build import VERSION
 from shapeprop.errors import Error, ModelError, ShapeWarning, UsageError
-from shapeprop.exporting import State, Summary, enabled, export, export_specs
-from shapeprop.generalization import free_sizes, generalize
-from shapeprop.rules import register_rule
-from shapeprop.signatures import signature
-from shapeprop.specialization import specialize
-from shapeprop.verification import Verification, verify
+from shapeprop.installation import cmake_prefix_path, library_path, require_torch
+
+__version__ = VERSION
+
+_WITHOUT_TORCH = {
+    "annotation": ["annotate"],
+    "checking": ["Check", "check"],
+    "deployment": ["Profile", "Repository", "triton_repository", "trtexec_profile"],
+}
+_WITH_TORCH = {
+    "analysis": ["Analysis", "Constraint", "MissingRule", "Value", "analyze", "propagate_shapes"],
+    "exporting": ["State", "Summary", "enabled", "export", "export_specs"],
+    "generalization": ["free_sizes", "generalize"],
+    "rules": ["register_rule"],
+    "signatures": ["signature"],
+    "specialization": ["specialize"],
+    "verification": ["Verification", "verify"],
+    # These link to torch's libraries, which only importing torch brings in.
+    "_native": [],
+    "_rules": [],
+}
+_HOMES = {name: home for home, names in (_WITHOUT_TORCH | _WITH_TORCH).items() for name in names}
+
+if TYPE_CHECKING:
+    from shapeprop.analysis import (
+        Analysis,
+        Constraint,
+        MissingRule,
+        Value,
+        analyze,
+        propagate_shapes,
+    )
+    from shapeprop.annotation import annotate
+    from shapeprop.checking import Check, check
+    from shapeprop.deployment import Profile, Repository, triton_repository, trtexec_profile
+    from shapeprop.exporting import State, Summary, enabled, export, export_specs
+    from shapeprop.generalization import free_sizes, generalize
+    from shapeprop.rules import register_rule
+    from shapeprop.signatures import signature
+    from shapeprop.specialization import specialize
+    from shapeprop.verification import Verification, verify
+else:
+
+    def __getattr__(name: str) -> object:
+        home = _HOMES.get(name, name)
+        if (
+            not home.isidentifier()
+            or home.startswith("__")
+            or not importlib.util.find_spec(f"{__name__}.{home}")
+        ):
+            raise AttributeError(f"module 'shapeprop' has no attribute {name!r}")
+        if home in _WITH_TORCH:
+            require_torch()
+        module = importlib.import_module(f"{__name__}.{home}")
+        return globals().setdefault(name, getattr(module, name) if name in _HOMES else module)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Analysis",
+    "Check",
     "Constraint",
     "Error",
     "MissingRule",
     "ModelError",
+    "Profile",
+    "Repository",
     "ShapeWarning",
     "State",
     "Summary",
@@ -34,6 +90,7 @@ __all__ = [
     "Verification",
     "analyze",
     "annotate",
+    "check",
     "cmake_prefix_path",
     "enabled",
     "export",
@@ -45,5 +102,7 @@ __all__ = [
     "register_rule",
     "signature",
     "specialize",
+    "triton_repository",
+    "trtexec_profile",
     "verify",
 ]

@@ -1,3 +1,4 @@
+VERSION: str
 TORCH_VERSION: str
 LIBRARY: str
 CMAKE_PREFIX: str

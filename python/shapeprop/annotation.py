@@ -1,36 +1,39 @@
 """Exact shapes for an ONNX model from any producer."""
 
-import mmap
 import os
 import shutil
 import warnings
-from typing import Any
-
-import onnx
-from google.protobuf.message import EncodeError
+from typing import TYPE_CHECKING, Any
 
 from shapeprop import _onnx_native
 from shapeprop.errors import ShapeWarning, UsageError
 from shapeprop.external_data import copies_for
-from shapeprop.file_kinds import Kind, kind_of, opened
 from shapeprop.files import StrPath, check_onnx_target, replacing_all
+from shapeprop.inspection import mapped
 from shapeprop.interruption import on_own_thread
-from shapeprop.jobs import Assumptions, Ranges, Specs, encoded_request
+from shapeprop.specs import Assumptions, Ranges, Specs, encoded_request
+
+if TYPE_CHECKING:
+    import onnx
 
 
 def annotate(
-    model: onnx.ModelProto,
+    model: "onnx.ModelProto",
     inputs: Specs = (),
     *,
     ranges: Ranges | None = None,
     assume: Assumptions = (),
     simplify: bool = False,
-) -> onnx.ModelProto:
+) -> "onnx.ModelProto":
     """A copy of `model` in which every value states its proved dtype and shape.
 
     `inputs` replace the declared shapes, in order or by name. `simplify` also makes the graph
     leaner, as `export` does.
     """
+    # The command needs neither, and starts twice as fast without them.
+    import onnx
+    from google.protobuf.message import EncodeError
+
     if not isinstance(model, onnx.ModelProto):
         raise UsageError(f"expected an onnx.ModelProto, not {type(model).__name__}")
     try:
@@ -66,11 +69,23 @@ def annotate_file(
 
     External data is not read, unless the target lies in another folder and needs a copy of it.
     """
+    result = annotation_of(source, inputs, ranges=ranges, assume=assume, simplify=simplify)
+    write_annotation(result, source, target)
+
+
+def annotation_of(
+    source: StrPath, inputs: Specs, *, ranges: Ranges | None, assume: Assumptions, simplify: bool
+) -> Any:
+    """The annotated model, as a buffer for `write_annotation`."""
     request = encoded_request(inputs, ranges, assume)
-    with _mapped(source) as serialized:
-        check_onnx_target(target)
+    with mapped(source) as serialized:
         result = _onnx_native.annotate(serialized, *request, simplify, False)
     _warn(result)
+    return result
+
+
+def write_annotation(result: Any, source: StrPath, target: StrPath) -> None:
+    check_onnx_target(target)
     copies = copies_for(target, source, map(os.fsdecode, result.external_files()))
     with replacing_all(target, copies, like=source) as (temporary, temporaries):
         temporary.write_bytes(result)
@@ -81,15 +96,6 @@ def annotate_file(
 def operators_with_rules() -> list[str]:
     """The operators of ONNX's default domain that have a shape rule, sorted."""
     return list(_onnx_native.operators_with_rules())
-
-
-def _mapped(path: StrPath) -> mmap.mmap:
-    with opened(path) as file:
-        if (kind := kind_of(file)) is not Kind.OTHER:
-            raise UsageError(f"{path} is no ONNX file, but {kind.value}")
-        if file.tell() == 0:
-            raise UsageError(f"{path} is empty")
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _warn(result: Any) -> None:

@@ -61,6 +61,15 @@ def check_onnx_target(path: StrPath) -> None:
         raise UsageError(f"will not replace {path}, which is no ONNX file: name another file")
 
 
+def is_onnx(path: StrPath) -> bool:
+    """Whether a file is meant as an ONNX model. Raises `UsageError` if it cannot be read."""
+    with opened(path) as file:
+        kind = kind_of(file)
+        file.seek(0)
+        looks_so = bool(_ONNX_START.match(file.read(2))) or Path(path).suffix.lower() == ".onnx"
+    return kind is Kind.OTHER and looks_so
+
+
 def check_torchscript_target(path: StrPath) -> None:
     """The same for TorchScript, which may replace another TorchScript file."""
     if _ONNX_START.match(check_replaceable(path, Kind.TORCHSCRIPT)):

@@ -1,15 +1,14 @@
-"""Where the native code lies. Importing this refuses a torch that it was not compiled against."""
+"""Where the native code lies, and which torch it was compiled against."""
 
 import re
 from pathlib import Path
-
-import torch
 
 from shapeprop import _build
 
 
 def library_path() -> Path:
     """libshapeprop.so, which holds the custom ops."""
+    require_torch()
     return (Path(_build.__file__).parent / _build.LIBRARY).resolve()
 
 
@@ -18,10 +17,20 @@ def cmake_prefix_path() -> Path:
     return (Path(_build.__file__).parent / _build.CMAKE_PREFIX).resolve()
 
 
-# libtorch's C++ interface is not stable, not even between patch releases.
-if re.findall(r"\d+", torch.__version__)[:3] != _build.TORCH_VERSION.split("."):
-    raise ImportError(
-        f"shapeprop was built for torch {_build.TORCH_VERSION}, but torch {torch.__version__} is "
-        f"installed: install torch=={_build.TORCH_VERSION}, or build shapeprop again with "
-        "'pip install --force-reinstall --no-deps --no-cache-dir SOURCE'"
-    )
+def require_torch() -> None:
+    """Import torch. Raises `ImportError` unless it is the one that the native code needs."""
+    try:
+        import torch
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise ModuleNotFoundError(
+            f"TorchScript models need torch: install torch=={_build.TORCH_VERSION}", name="torch"
+        ) from None
+    # libtorch's C++ interface is not stable, not even between patch releases.
+    if re.findall(r"\d+", torch.__version__)[:3] != _build.TORCH_VERSION.split("."):
+        raise ImportError(
+            f"shapeprop was built for torch {_build.TORCH_VERSION}, but torch {torch.__version__} "
+            f"is installed: install torch=={_build.TORCH_VERSION}, or build shapeprop again with "
+            "'pip install --force-reinstall --no-deps --no-cache-dir SOURCE'"
+        )

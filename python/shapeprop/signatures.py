@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,11 +10,10 @@ import torch
 from shapeprop import _native
 from shapeprop.errors import UsageError
 from shapeprop.jobs import Model, Specs, program_of, request_of
+from shapeprop.specs import short_dtype
 from shapeprop.traces import spec_of, traced_inputs
 
 Entry = dict[str, Any]
-
-_SHORT_DTYPES = {"float": "f", "bfloat": "bf", "int": "i", "uint": "u", "complex": "c"}
 
 
 def signature(model: Model, example: object = None, *, method: str = "forward") -> list[str]:
@@ -78,12 +76,6 @@ def dims_of(entry: Entry) -> list[list[int | str]]:
     """The shape of each tensor in a fact of the report, in order."""
     own = [entry["shape"]] if entry.get("shape") is not None else []
     return [*own, *itertools.chain(*map(dims_of, entry.get("items", [])))]
-
-
-def short_dtype(name: str) -> str:
-    """As specs spell it: "f32" for "float32"."""
-    sized = re.fullmatch(r"([a-z]+)(\d+)", name)
-    return _SHORT_DTYPES[sized[1]] + sized[2] if sized and sized[1] in _SHORT_DTYPES else name
 
 
 def _example_specs(example: object) -> Specs:

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from shapeprop.cli import infer, main
+from shapeprop.cli import main
 
 
 class Patches(nn.Module):
@@ -169,8 +169,8 @@ def test_ctrl_c_ends_quietly(run, monkeypatch):
     def interrupt(path):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(infer, "load", interrupt)
-    assert run("infer", "m.pt") == (130, [], "")
+    monkeypatch.setattr("shapeprop.loading.load", interrupt)
+    assert run("infer", __file__) == (130, [], "")
 
 
 def test_a_closed_pipe_ends_quietly(tmp_path):

@@ -131,7 +131,7 @@ def test_both_jobs_name_other_files(capped, tmp_path, write, what, cure):
 
 def test_each_job_points_to_the_other(capped, script, graph):
     assert "shapeprop export" in capped("annotate", script, graph)[1]
-    assert "use annotate" in capped("infer", graph)[1]
+    assert "use annotate" in capped("export", graph, script.with_name("out.onnx"))[1]
 
 
 def names(count, separator, form="n{}"):

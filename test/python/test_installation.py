@@ -18,7 +18,10 @@ def run_python(program, folder):
 
 def test_another_torch_is_refused_before_any_native_code_loads(tmp_path):
     (tmp_path / "torch.py").write_text("__version__ = '2.9.1+cpu'")
-    done = run_python("import _shapeprop_command as c; exit(c.main())", tmp_path)
+    done = run_python(
+        "import _shapeprop_command as c; import sys; sys.argv[1:] = ['stats', '.']; exit(c.main())",
+        tmp_path,
+    )
     [line] = done.stderr.splitlines()
     assert done.returncode == 2
     assert f"built for torch {torch.__version__.partition('+')[0]}, but torch 2.9.1+cpu" in line
@@ -47,6 +50,7 @@ def test_only_export_needs_the_private_parts_of_the_exporter(tmp_path, removal):
 
 
 def test_the_library_and_its_cmake_package_can_be_found():
+    shapeprop.analyze(torch.jit.script(torch.nn.ReLU()), ["f32[B]"])
     with open("/proc/self/maps") as mapped:
         assert str(shapeprop.library_path()) in mapped.read()
     prefix = shapeprop.cmake_prefix_path()

@@ -2,9 +2,8 @@
 
 import argparse
 import re
+from collections.abc import Mapping
 from typing import Any, TypeAlias
-
-import torch
 
 from shapeprop.errors import UsageError
 
@@ -26,6 +25,17 @@ def add_domain_options(parser: argparse.ArgumentParser) -> None:
         metavar="SPEC",
         help="one input, such as 'f32[B,3,H,W]' or 'mask:bool[B,T]'; repeat it for each",
     )
+    add_range_option(parser, "the values that a size may take, in place of 1..16777216")
+    parser.add_argument(
+        "--assume",
+        action="append",
+        default=[],
+        metavar="COND",
+        help="a Python condition that the sizes meet, such as 'H %% 32 == 0'",
+    )
+
+
+def add_range_option(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument(
         "--range",
         dest="ranges",
@@ -33,14 +43,7 @@ def add_domain_options(parser: argparse.ArgumentParser) -> None:
         type=_range,
         default=[],
         metavar="NAME=LOW..HIGH",
-        help="the values that a size may take, in place of 1..16777216",
-    )
-    parser.add_argument(
-        "--assume",
-        action="append",
-        default=[],
-        metavar="COND",
-        help="a Python condition that the sizes meet, such as 'H %% 32 == 0'",
+        help=meaning,
     )
 
 
@@ -59,19 +62,36 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 def domain_of(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords `ranges` and `assume` of a job."""
+    return {"ranges": ranges_of(args), "assume": args.assume}
+
+
+def ranges_of(args: argparse.Namespace) -> dict[str, tuple[int, int]]:
     ranges: dict[str, tuple[int, int]] = {}
     for name, ends in args.ranges:
         if ranges.setdefault(name, ends) != ends:
             raise UsageError(f"'{name}' is given two ranges")
-    return {"ranges": ranges, "assume": args.assume}
+    return ranges
 
 
 def load_libraries(args: argparse.Namespace) -> None:
+    import torch  # The commands on ONNX files run without it.
+
     for path in args.libraries:
         try:
             torch.ops.load_library(path)
         except OSError as error:
             raise UsageError(f"cannot load the library: {error.__cause__ or error}") from error
+
+
+def sizes(text: str) -> list[tuple[str, int]]:
+    size = r"\s*([^=,]+?)\s*=\s*(\d{1,18})[\s,]*"
+    if not re.fullmatch(f"(?>{size})+", text):
+        raise argparse.ArgumentTypeError(f"expected sizes such as B=5,T=11, not '{text}'")
+    return [(name, int(number)) for name, number in re.findall(size, text)]
+
+
+def spelled_sizes(sizes: Mapping[str, int]) -> str:
+    return " ".join(f"{name}={size}" for name, size in sizes.items())
 
 
 def _range(text: str) -> tuple[str, tuple[int, int]]:

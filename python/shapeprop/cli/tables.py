@@ -3,11 +3,12 @@
 import itertools
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
 from shapeprop.cli.terminal import section
-from shapeprop.signatures import short_dtype
+from shapeprop.specs import short_dtype
 
 Entry = dict[str, Any]
 Rows = list[list[str]]
@@ -15,14 +16,19 @@ Rows = list[list[str]]
 # The table by submodule goes as deep as fits in this many rows.
 _MAX_SUBMODULE_ROWS = 40
 _STORED = {"prim::GetAttr", "prim::Constant", "prim::Param"}
+FRESH_TITLE = "Sizes that the inputs do not determine"
 
 
-def print_summary(report: Entry, *, every_symbol: bool = False) -> None:
+def print_summary(
+    report: Entry, *, every_symbol: bool = False, output_names: Sequence[str] = ()
+) -> None:
+    """Only an ONNX file has `output_names`."""
     inputs = [
         [entry["name"], describe(entry) + ("" if entry["given"] else " (default)")]
         for entry in report["inputs"]
     ]
-    outputs = [[str(index), describe(entry)] for index, entry in enumerate(report["outputs"])]
+    names = output_names or map(str, range(len(report["outputs"])))
+    outputs = [[name, describe(fact)] for name, fact in zip(names, report["outputs"], strict=True)]
     constraints = [[entry["condition"], site(entry)] for entry in report["constraints"]]
     missing = [
         [entry["op"], f"{entry['count']}x", _place(entry)] for entry in report["missing_rules"]
@@ -30,10 +36,10 @@ def print_summary(report: Entry, *, every_symbol: bool = False) -> None:
     shown = [*outputs, *submodules(report), *([row[0]] for row in constraints)]
     section("Inputs", inputs)
     section("Outputs", outputs)
-    section("Domain", _domain(report))
     section(
-        "Sizes that the inputs do not determine", _fresh(report, None if every_symbol else shown)
+        "Domain", _domain(report) + ([] if output_names else [["input tensors are contiguous"]])
     )
+    section(FRESH_TITLE, fresh(report, None if every_symbol else shown, origins=bool(output_names)))
     title = "Constraints" if report["complete"] else "Constraints (the model may have more)"
     section(title, constraints or [["none"]])
     section("Operators without a rule", missing)
@@ -103,18 +109,24 @@ def _domain(report: Entry) -> Rows:
         if symbol["input"]:
             names[symbol["min"], symbol["max"]].append(name)
     ranges = [f"{', '.join(group)} in {low}..{high}" for (low, high), group in names.items()]
-    return [[line] for line in [*ranges, *report["assumptions"], "input tensors are contiguous"]]
+    return [[line] for line in [*ranges, *report["assumptions"]]]
 
 
-def _fresh(report: Entry, shown: Rows | None) -> Rows:
+def fresh(report: Entry, shown: Rows | None, *, origins: bool) -> Rows:
+    """The symbols that the rows `shown` use, or all. `origins` adds the node that makes each."""
     words = {word for row in shown or [] for word in re.findall(r"\w+", row[-1])}
+    first: dict[str, Entry] = {}
+    for value in report["values"] if origins else ():
+        for word in re.findall(r"\w+", f"{describe(value)} {value.get('contents', '')}"):
+            first.setdefault(word, value)
     rows = []
     for name, symbol in report["symbols"].items():
         if not symbol["input"] and (shown is None or name in words):
             ends = {"at least": symbol["min"], "at most": symbol.get("limit", symbol["max"])}
             bounds = [f"{word} {end}" for word, end in ends.items() if end is not None]
             varies = ["not always the same number"] if symbol.get("varies") else []
-            rows.append([name, ", ".join(bounds + varies) or "any integer"])
+            origin = [f"from {site(first[name])}" if name in first else ""] if origins else []
+            rows.append([name, ", ".join(bounds + varies) or "any integer", *origin])
     return rows
 
 
@@ -123,5 +135,11 @@ def site(entry: Entry) -> str:
 
 
 def _place(entry: Entry) -> str:
-    line = [f"at {PurePath(entry['file']).name}:{entry['line']}"] if entry["file"] else []
+    # In an ONNX file there are no lines, and `file` names the node's result.
+    where = (
+        f"{PurePath(entry['file']).name}:{entry['line']}"
+        if entry["line"] and entry["file"]
+        else entry["file"]
+    )
+    line = [f"at {where}"] if where else []
     return ", ".join(line + ([f"in {entry['module']}"] if entry["module"] else []))
