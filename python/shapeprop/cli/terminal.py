@@ -46,6 +46,9 @@ def section(title: str, rows: Iterable[Sequence[str]]) -> None:
     cells = [[plain(cell) for cell in row] for row in rows]
     if not cells:
         return
+    # An empty last column would make rich wrap the others.
+    while len(cells[0]) > 1 and not any(row[-1] for row in cells):
+        cells = [row[:-1] for row in cells]
     table = Table.grid(padding=(0, 2))
     for _ in cells[0]:
         table.add_column(overflow="fold")
