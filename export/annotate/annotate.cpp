@@ -161,7 +161,7 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) try {
   Model& model = file.model();
   Annotated result;
   const Domain stated = readDomain(file.metadata());
-  const Facts inputs = readInputs(model, options, stated);
+  const Facts inputs = readInputs(model, {options.inputs, options.domain.promised()}, stated);
   Definitions adopted = adoptDefinitions(file.metadata());
   std::optional<StatedShapes> shapes;
   {
