@@ -213,6 +213,7 @@ void ExportGraph::rewrite(Pipeline& pipeline, const ExportOptions& options, Stag
         [&] {
           pipeline.foldIf(decomposeStrided(pipeline.analysis(), operators));
           functional = functionalize(pipeline.analysis(), operators);
+          if (functional.warning) warnings.push_back(*functional.warning);
           pipeline.foldIf(functional.changed);
         }},
        {"sparse", [&] { pipeline.foldIf(decomposeSparse(pipeline.analysis(), operators)); }},

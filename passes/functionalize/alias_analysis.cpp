@@ -1,6 +1,7 @@
 #include "passes/functionalize/alias_analysis.h"
 
 #include "passes/functionalize/layouts.h"
+#include "passes/functionalize/result_layouts.h"
 #include "passes/scripts/scripts.h"
 
 namespace shapeprop {
@@ -8,48 +9,34 @@ namespace {
 
 namespace op = c10::aten;
 
-bool mayHoldTensors(const c10::Type& type) {
-  const auto kind = type.kind();
-  return kind == c10::TypeKind::TensorType || kind == c10::TypeKind::AnyType ||
-         (kind == c10::TypeKind::ClassType && !type.is_module()) ||
-         std::ranges::any_of(type.containedTypes(),
-                             [](auto& part) { return mayHoldTensors(*part); });
+/// Whether the node gives its very operand, or a view of it, unless that is complex.
+bool isPlainIfReal(const jit::Node* node) {
+  static const std::set<std::string_view> kNames{
+      "atleast_1d",   "atleast_2d",  "atleast_3d",   "positive", "data",
+      "real",         "conj",        "adjoint",      "mH",       "matrix_H",
+      "resolve_conj", "resolve_neg", "conj_physical"};
+  const c10::Symbol kind = node->kind();
+  return (kind.is_aten() || kind.is_prim()) && kNames.contains(kind.toUnqualString());
 }
 
-/// Whether an operator that may return an alias of its operand certainly does not here.
-bool makesCopy(jit::Node* node, const Operator& found, const Findings& findings) {
-  if (node->kind() == op::einsum) {
-    const Fact& operands = findings.at(node, 1);
-    return operands.hasItems() && operands.items().size() > 1;
-  }
-  if (node->kind() != op::to && node->kind() != op::type_as) return false;
-  const auto copy = found.schema->argumentIndexWithName("copy");
-  if (copy && findings.of(node->input(*copy)) == Fact::boolean(true)) return true;
-  const auto dtypeOf = [&](jit::Value* value) {
-    return findings.of(value).isTensor() ? findings.of(value).tensor().dtype : DType::Unknown;
-  };
-  const DType from = dtypeOf(node->input(0));
-  const DType to = dtypeOf(node->output());
-  return from != DType::Unknown && to != DType::Unknown && from != to;
+/// Whether the node views complex numbers as real ones, or the other way round.
+bool viewsComplexParts(const jit::Node* node) {
+  const c10::Symbol kind = node->kind();
+  return kind == op::view_as_real || kind == op::view_as_complex || kind == op::imag ||
+         kind == op::real;
 }
+
+bool holdsComplex(const Fact& fact) { return fact.isTensor() && isComplex(fact.tensor().dtype); }
 
 /// Whether the result may be the operand itself, and not just a view of it.
 bool mayReturnOperand(jit::Node* node, const Findings& findings) {
   if (node->kind() == op::contiguous) return !givesView(node, findings).isFalse();
+  if (isPlainIfReal(node)) return true;
   if (node->kind() != op::flatten) return false;
   const Fact& from = findings.of(node->input(0));
   const Fact& to = findings.of(node->output());
   return !from.isTensor() || !to.isTensor() || !from.tensor().shape || !to.tensor().shape ||
          from.tensor().rank() == to.tensor().rank();
-}
-
-/// Whether the operator only ever gives views of its first operand.
-bool givesViews(c10::Symbol kind, const Operator& found) {
-  static const std::set<std::string_view> kOthers{"movedim", "moveaxis", "swapaxes",     "swapdims",
-                                                  "mT",      "numpy_T",  "tensor_split", "hsplit",
-                                                  "vsplit",  "dsplit",   "broadcast_to"};
-  return found.newViews || keepsOrder(kind) ||
-         (kind.is_aten() && kOthers.contains(kind.toUnqualString()));
 }
 
 bool takesPieces(const jit::Node* node) {
@@ -65,7 +52,8 @@ bool isInside(jit::Node* node, jit::Node* outer) {
 jit::Node* loopAround(jit::Node* node, jit::Value* value) {
   jit::Node* found = nullptr;
   for (jit::Node* outer = node; (outer = outer->owningBlock()->owningNode()) != nullptr;) {
-    if (outer->kind() == prim::Loop && (value == nullptr || !isInside(value->node(), outer))) found = outer;
+    if (outer->kind() == prim::Loop && (value == nullptr || !isInside(value->node(), outer)))
+      found = outer;
   }
   return found;
 }
@@ -103,32 +91,45 @@ bool mayRunAfter(jit::Node* user, jit::Node* write, jit::Value* value) {
 
 }  // namespace
 
-bool isWrittenLater(jit::Node* reader, const Analysis& analysis, OperatorCache& operators) {
-  const Heap& heap = analysis.map->heap();
-  const ObjectId storage = heap.aliasClass(analysis.findings.of(reader->input(0)).id());
-  const auto isSame = [&](ObjectId id) { return heap.aliasClass(id) == storage; };
-  if (std::ranges::none_of(heap.contentWrites(), isSame)) return false;
-  jit::Graph& graph = *reader->owningGraph();
-  return std::ranges::any_of(allNodes(graph.block()), [&](jit::Node* node) {
-    const auto writesIt = [&](size_t i) { return isSame(analysis.findings.of(node->input(i)).id()); };
-    // In a loop, a write that stands before the view may get it from the trip before.
-    return std::ranges::any_of(operators.find(node).writes, writesIt) &&
-           mayRunAfter(node, reader, nullptr);
-  });
+bool mayHoldTensors(const c10::Type& type) {
+  const auto kind = type.kind();
+  return kind == c10::TypeKind::TensorType || kind == c10::TypeKind::AnyType ||
+         (kind == c10::TypeKind::ClassType && !type.is_module()) ||
+         std::ranges::any_of(type.containedTypes(),
+                             [](auto& part) { return mayHoldTensors(*part); });
 }
 
-bool isReadUnderAnotherName(jit::Node* write, const std::vector<jit::Value*>& names, const Analysis& analysis) {
+bool givesViews(jit::Node* node, const Operator& found, const Findings& findings) {
+  static const std::set<std::string_view> kOthers{
+      "movedim",      "moveaxis", "swapaxes", "swapdims", "mT",           "numpy_T",
+      "tensor_split", "hsplit",   "vsplit",   "dsplit",   "broadcast_to", "_unsafe_view"};
+  const c10::Symbol kind = node->kind();
+  if (isPlainIfReal(node)) {
+    const Fact& operand = findings.of(node->input(0));
+    return operand.isTensor() && operand.tensor().dtype != DType::Unknown && !holdsComplex(operand);
+  }
+  if (kind == op::view && found.schema->overload_name() == "dtype") return false;
+  return found.newViews || keepsOrder(kind) ||
+         (kind.is_aten() && kOthers.contains(kind.toUnqualString()));
+}
+
+bool isReadUnderAnotherName(jit::Node* write, const std::vector<jit::Value*>& names,
+                            const Analysis& analysis) {
   const ObjectId written = analysis.findings.of(write->input(0)).id();
   return written != 0 && std::ranges::any_of(names, [&](jit::Value* other) {
            const ObjectId id = analysis.findings.of(other).id();
-           const auto isLater = [&](const jit::Use& use) { return mayRunAfter(use.user, write, other); };
+           const auto isLater = [&](const jit::Use& use) {
+             return mayRunAfter(use.user, write, other);
+           };
            return other != write->input(0) && id != 0 &&
                   analysis.map->heap().mayBeSameObject(id, written) &&
-                  write->isDominatedBy(other->node()) && std::ranges::any_of(other->uses(), isLater);
+                  write->isDominatedBy(other->node()) &&
+                  std::ranges::any_of(other->uses(), isLater);
          });
 }
 
-AliasAnalysis::AliasAnalysis(const Analysis& analysis, OperatorCache& operators) : findings_(analysis.findings) {
+AliasAnalysis::AliasAnalysis(const Analysis& analysis, OperatorCache& operators)
+    : findings_(analysis.findings) {
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) { classify(node, operators); });
   // Blocks are linked once the views inside them are known.
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
@@ -182,7 +183,11 @@ void AliasAnalysis::classify(jit::Node* node, OperatorCache& operators) {
     } else if (!isView.isFalse()) {
       link(first, node->output(), node);
     }
-  } else if (found.writes.empty() && givesViews(node->kind(), found)) {
+  } else if (viewsComplexParts(node) &&
+             (holdsComplex(findings_.of(first)) || node->kind() == op::view_as_complex)) {
+    views_.insert(node->output());
+    complexParts_.insert(node->output());
+  } else if (found.writes.empty() && givesViews(node, found, findings_)) {
     const auto isUnpack = [](const jit::Use& use) { return use.user->kind() == prim::ListUnpack; };
     const bool isList = node->output()->type()->kind() == c10::TypeKind::ListType;
     // The pieces of a tensor that nothing else sees again are as good as separate tensors.
@@ -201,7 +206,7 @@ void AliasAnalysis::classify(jit::Node* node, OperatorCache& operators) {
     } else {
       views_.insert(node->output());
     }
-  } else if (found.writes.empty() && !makesCopy(node, found, findings_)) {
+  } else if (found.writes.empty() && !makesCopy(node, findings_)) {
     for (size_t i = 0; i < found.aliases.size(); ++i) {
       for (const size_t position : found.aliases[i])
         link(node->input(position), node->output(i), node);
@@ -240,10 +245,19 @@ jit::Value* AliasAnalysis::replay(jit::Value* view, jit::Value* parent) {
   return copy->output(view->offset());
 }
 
-jit::Value* AliasAnalysis::writeBack(jit::Value* view, jit::Value* parent, jit::Value* values) {
+jit::Value* AliasAnalysis::writeBack(jit::Value* view, jit::Value* parent,
+                                     jit::Value* values) const {
   jit::Node* node = view->node();
   jit::Graph& graph = *node->owningGraph();
   const c10::Symbol kind = node->kind();
+  if (complexParts_.contains(view)) {
+    if (kind == op::real)
+      return graph.insert(op::complex, {values, graph.insert(op::imag, {parent})});
+    if (kind == op::imag)
+      return graph.insert(op::complex, {graph.insert(op::real, {parent}), values});
+    return graph.insert(kind == op::view_as_real ? op::view_as_complex : op::view_as_real,
+                        {values});
+  }
   if (keepsOrder(kind))
     return graph.insert(op::reshape, {values, graph.insert(op::size, {parent})});
   if (kind == op::transpose || kind == op::t) return replay(view, values);
@@ -273,7 +287,7 @@ jit::Node* AliasAnalysis::readerAfter(jit::Value* value, jit::Node* write) const
 }
 
 void AliasAnalysis::cross(jit::Value* root, jit::Node* write, std::vector<Crossing>& crossings,
-                  std::vector<jit::Value*>& roots) const {
+                          std::vector<jit::Value*>& roots) const {
   roots.push_back(root);
   const auto [first, last] = links_.equal_range(root);
   for (const auto& [from, link] : std::ranges::subrange(first, last)) {

@@ -5,11 +5,15 @@
 
 namespace shapeprop {
 
-/// Whether the storage of the node's first operand may be written once the node has run.
-bool isWrittenLater(jit::Node* reader, const Analysis& analysis, OperatorCache& operators);
+bool mayHoldTensors(const c10::Type& type);
+
+/// Whether the node only ever gives views of its first operand, and would give the same views of
+/// a tensor of another dtype.
+bool givesViews(jit::Node* node, const Operator& found, const Findings& findings);
 
 /// Whether the container that `write` changes may be read afterwards as another of these `names`.
-bool isReadUnderAnotherName(jit::Node* write, const std::vector<jit::Value*>& names, const Analysis& analysis);
+bool isReadUnderAnotherName(jit::Node* write, const std::vector<jit::Value*>& names,
+                            const Analysis& analysis);
 
 /// Which tensors of a graph are certainly views of which, and which others may share storage.
 class AliasAnalysis {
@@ -25,7 +29,7 @@ class AliasAnalysis {
   /// Inserts the view again, as a view of `parent`.
   static jit::Value* replay(jit::Value* view, jit::Value* parent);
   /// Inserts code for what `parent` becomes when `view` of it is overwritten with `values`.
-  static jit::Value* writeBack(jit::Value* view, jit::Value* parent, jit::Value* values);
+  jit::Value* writeBack(jit::Value* view, jit::Value* parent, jit::Value* values) const;
 
   /// A node that gives a view at some sizes and a copy at others, and the way that a write takes
   /// through it where it gives a view.
@@ -69,6 +73,8 @@ class AliasAnalysis {
   const Findings& findings_;
   /// Each is a view of whatever is now the first operand of its node.
   std::unordered_set<jit::Value*> views_;
+  /// Those of them that go between complex numbers and their parts.
+  std::unordered_set<jit::Value*> complexParts_;
   /// Lists of pieces that share no element with any tensor that is read later.
   std::unordered_set<jit::Value*> separatePieces_;
   /// Between roots, and the containers that hold them.

@@ -2,12 +2,13 @@
 
 #include <ranges>
 
+#include "passes/functionalize/alias_analysis.h"
+#include "passes/functionalize/layouts.h"
+#include "passes/functionalize/storage_model.h"
 #include "passes/source.h"
+#include "passes/specialize/nodes.h"
 #include "passes/specialize/rewrite.h"
 #include "passes/specialize/variables.h"
-#include "passes/functionalize/layouts.h"
-#include "passes/specialize/nodes.h"
-#include "passes/functionalize/alias_analysis.h"
 
 namespace shapeprop {
 namespace {
@@ -30,19 +31,30 @@ std::vector<jit::Node*> findWrites(jit::Graph& graph, OperatorCache& operators) 
   return writes;
 }
 
-[[noreturn]] void refuseOtherName(jit::Node* write, jit::Node* reader) {
-  refuseExport(write, "it writes in place to a tensor that " + siteOf(reader).str() +
-                          " may then read under another name; .clone() it before writing");
+/// The calls of `is_contiguous` that no fact could answer.
+std::vector<jit::Node*> findLayoutQueries(const Analysis& analysis) {
+  std::vector<jit::Node*> queries = allNodes(analysis.program.graph->block());
+  std::erase_if(queries, [&](jit::Node* node) {
+    return node->kind() != c10::aten::is_contiguous || analysis.backEnd->isLoweredByUser(node);
+  });
+  return queries;
+}
+
+std::string seenUnderOtherName(jit::Node* reader) {
+  return "it writes in place to a tensor that " + siteOf(reader).str() +
+         " may then read under another name; .clone() it before writing";
 }
 
 /// The out-of-place twin of a write, inserted with the same operands.
 jit::Node* insertTwin(jit::Node* node, const Operator& op) {
   jit::Graph& graph = *node->owningGraph();
   const std::string& name = op.schema->name();
-  const auto kind = c10::Symbol::fromQualString(op.form == Form::Out      ? name
-                                                : name == "aten::normal_" ? "aten::normal_functional"
-                                                                          : functionalName(name));
-  if (name == "aten::fill_diagonal_") return insertScript(graph, "fill_diagonal", node->inputs())[0]->node();
+  const auto kind =
+      c10::Symbol::fromQualString(op.form == Form::Out      ? name
+                                  : name == "aten::normal_" ? "aten::normal_functional"
+                                                            : functionalName(name));
+  if (name == "aten::fill_diagonal_")
+    return insertScript(graph, "fill_diagonal", node->inputs())[0]->node();
   jit::Node* twin = graph.insertNode(
       graph.create(kind, node->inputs().slice(0, op.signature.arguments.size()), op.writes.size()));
   if (op.form == Form::Functional || twin->maybeOperator() == nullptr) {
@@ -54,34 +66,48 @@ jit::Node* insertTwin(jit::Node* node, const Operator& op) {
 
 class Functionalizer {
  public:
-  Functionalizer(const Analysis& analysis, OperatorCache& operators, std::vector<jit::Node*> writes)
+  Functionalizer(const Analysis& analysis, OperatorCache& operators,
+                 const std::vector<jit::Node*>& writes, const std::vector<jit::Node*>& queries)
       : graph_(*analysis.program.graph),
         operators_(operators),
         aliases_(analysis, operators),
         writes_(writes.begin(), writes.end()) {
-    std::vector<std::pair<jit::Node*, AliasAnalysis::Crossing>> crossings;
+    std::vector<Target> targets;
     for (jit::Node* write : writes) {
       for (const size_t position : operators_.find(write).writes) {
-        jit::Value* target = write->input(position);
-        const bool fills = write->kind() == c10::aten::fill_ || write->kind() == c10::aten::zero_;
-        addTarget(write, target, fills);
-        const AliasAnalysis::Reach reach = aliases_.reachOf(aliases_.rootOf(target), write);
-        if (reach.hazard != nullptr) refuseOtherName(write, reach.hazard);
-        for (const AliasAnalysis::Crossing& crossing : reach.crossings) {
-          crossings.emplace_back(write, crossing);
+        jit::Value* tensor = write->input(position);
+        targets.push_back({write, position, aliases_.reachOf(aliases_.rootOf(tensor), write)});
+        for (const auto& crossing : targets.back().reach.crossings)
           whenView_[crossing.node] = nullptr;
-        }
       }
     }
-    if (crossings.empty()) return;
-    rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
-      if (whenView_.contains(rewrite.node)) {
-        whenView_[rewrite.node] =
-            rewrite.builder.build(givesView(rewrite.node, rewrite.findings), c10::BoolType::get());
+    if (!whenView_.empty()) buildViewConditions(analysis);
+
+    std::optional<StoragePlan> plan;
+    const auto fallBack = [&](jit::Node* node, jit::Value* tensor, const std::string& reason) {
+      if (!plan) plan.emplace(analysis, operators);
+      if (!plan->include(tensor)) refuseExport(node, reason);
+      if (result.warning) return;
+      result.warning = siteOf(node).str() +
+                       ": the file follows the memory of this tensor at run time, which is slow, "
+                       "because " +
+                       reason;
+    };
+    for (const Target& target : targets) {
+      if (const auto reason = obstacleTo(target)) fallBack(target.write, target.tensor(), *reason);
+    }
+    for (jit::Node* query : queries) fallBack(query, query->input(0), kUnknownLayout);
+    if (plan) {
+      for (Target& target : targets) {
+        if (plan->classOf(target.tensor())) target.reach = {};
       }
-      return Values();
-    });
-    for (const auto& [write, crossing] : std::views::reverse(crossings)) passOn(write, crossing);
+      modelStorage(graph_, *plan, operators);
+    }
+    for (const Target& target : targets) addTarget(target.write, target.tensor());
+    for (const Target& target : targets) {
+      for (const auto& crossing : std::views::reverse(target.reach.crossings))
+        passOn(target.write, crossing);
+    }
   }
 
   void walk(jit::Block* block) {
@@ -101,17 +127,52 @@ class Functionalizer {
     refreshInputs(block->return_node());
   }
 
-  Functionalized result{true, {}};
+  Functionalized result{true, {}, {}};
 
  private:
-  /// `agrees`: places of the target that are one in memory get one value.
-  void addTarget(jit::Node* write, jit::Value* target, bool agrees) {
-    jit::Value* parent = aliases_.parentOf(target);
-    if (aliases_.mayOverlap(agrees && parent != nullptr ? parent : target)) {
-      refuseExport(write,
-                   "it writes in place through a view whose elements may share memory, as after "
-                   "expand or unfold; .clone() that view before writing");
+  struct Target {
+    jit::Node* write;
+    size_t position;
+    AliasAnalysis::Reach reach;
+
+    jit::Value* tensor() const { return write->input(position); }
+  };
+
+  void buildViewConditions(const Analysis& analysis) {
+    rewriteNodes(analysis, operators_, [&](const Rewrite& rewrite) {
+      if (whenView_.contains(rewrite.node)) {
+        whenView_[rewrite.node] =
+            rewrite.builder.build(givesView(rewrite.node, rewrite.findings), c10::BoolType::get());
+      }
+      return Values();
+    });
+  }
+
+  /// Why the write cannot be followed through the views that are known, with the cure.
+  std::optional<std::string> obstacleTo(const Target& target) const {
+    // `agrees`: places of the tensor that are one in memory get one value.
+    const auto overlaps = [&](jit::Value* tensor, bool agrees) {
+      jit::Value* parent = aliases_.parentOf(tensor);
+      return aliases_.mayOverlap(agrees && parent != nullptr ? parent : tensor);
+    };
+    const char* const overlap =
+        "it writes in place through a view whose elements may share memory, as after expand or "
+        "unfold; .clone() that view before writing";
+    const c10::Symbol kind = target.write->kind();
+    if (overlaps(target.tensor(), kind == c10::aten::fill_ || kind == c10::aten::zero_))
+      return overlap;
+    if (target.reach.hazard != nullptr) return seenUnderOtherName(target.reach.hazard);
+    for (const AliasAnalysis::Crossing& crossing : target.reach.crossings) {
+      if (whenView_.at(crossing.node) == nullptr) {
+        return "it writes in place, and the layout does not tell whether " +
+               siteOf(crossing.node).str() + " gives a view or a copy; .clone() its result";
+      }
+      if (overlaps(crossing.to, viewsOnlyDense(crossing.node->kind()))) return overlap;
     }
+    return std::nullopt;
+  }
+
+  void addTarget(jit::Node* write, jit::Value* target) {
     jit::Value* root = aliases_.rootOf(target);
     written_.insert(root);
     if (root->node()->kind() == prim::Constant) {
@@ -122,14 +183,9 @@ class Functionalizer {
   /// Follows `write` with a copy to the other side of a `reshape` or the like, for the sizes at
   /// which that gives a view.
   void passOn(jit::Node* write, const AliasAnalysis::Crossing& crossing) {
-    jit::Value* isView = whenView_.at(crossing.node);
-    if (isView == nullptr) {
-      refuseExport(write, "it writes in place, and the layout does not tell whether " +
-                              siteOf(crossing.node).str() +
-                              " gives a view or a copy; .clone() its result");
-    }
-    addTarget(write, crossing.to, viewsOnlyDense(crossing.node->kind()));
-    jit::Node* branch = graph_.create(prim::If, {isView}, 0)->insertAfter(write);
+    addTarget(write, crossing.to);
+    jit::Node* branch =
+        graph_.create(prim::If, {whenView_.at(crossing.node)}, 0)->insertAfter(write);
     const jit::WithInsertPoint inside(branch->addBlock());
     branch->addBlock();
     jit::Value* values = graph_.insert(
@@ -141,7 +197,8 @@ class Functionalizer {
 
   /// `value` as it is after the writes so far.
   jit::Value* latest(jit::Value* value) {
-    if (jit::Value* parent = aliases_.parentOf(value)) return AliasAnalysis::replay(value, latest(parent));
+    if (jit::Value* parent = aliases_.parentOf(value))
+      return AliasAnalysis::replay(value, latest(parent));
     const auto found = current_.find(value);
     return found == current_.end() ? value : found->second;
   }
@@ -169,7 +226,7 @@ class Functionalizer {
         jit::Value* view = targets[i];
         for (jit::Value* parent = nullptr; (parent = aliases_.parentOf(view)) != nullptr;
              view = parent) {
-          values = AliasAnalysis::writeBack(view, latest(parent), values);
+          values = aliases_.writeBack(view, latest(parent), values);
         }
         current_[view] = values;
       }
@@ -193,7 +250,8 @@ class Functionalizer {
     }
     std::vector<Variable> variables;
     for (jit::Value* root : roots) {
-      variables.push_back({&current_.try_emplace(root, root).first->second, c10::TensorType::get()});
+      variables.push_back(
+          {&current_.try_emplace(root, root).first->second, c10::TensorType::get()});
     }
     return variables;
   }
@@ -221,7 +279,8 @@ bool replaceInPlaceReshapes(const Analysis& analysis, OperatorCache& operators) 
   std::erase_if(writes, std::not_fn(reshapes));
   const AliasAnalysis aliases(analysis, operators);
   for (jit::Node* write : writes) {
-    if (jit::Node* reader = aliases.otherReaderOf(write)) refuseOtherName(write, reader);
+    if (jit::Node* reader = aliases.otherReaderOf(write))
+      refuseExport(write, seenUnderOtherName(reader));
     const jit::Node* maker = write->input(0)->node();
     if (maker->owningBlock() != write->owningBlock() || maker->kind() == prim::Constant ||
         operators.find(write).schema->name().find("size") != std::string::npos) {
@@ -242,10 +301,16 @@ bool replaceInPlaceReshapes(const Analysis& analysis, OperatorCache& operators) 
 Functionalized functionalize(const Analysis& analysis, OperatorCache& operators) {
   const SymbolMap::Guard guard(analysis.map);
   jit::Graph& graph = *analysis.program.graph;
-  std::vector<jit::Node*> writes = findWrites(graph, operators);
-  if (writes.empty()) return {};
-  Functionalizer functionalizer(analysis, operators, std::move(writes));
+  const std::vector<jit::Node*> writes = findWrites(graph, operators);
+  const std::vector<jit::Node*> queries = findLayoutQueries(analysis);
+  if (writes.empty() && queries.empty()) {
+    const bool changed = gatherStrided(analysis);
+    if (changed) replaceViewsByReshapes(analysis);
+    return {changed, {}, {}};
+  }
+  Functionalizer functionalizer(analysis, operators, writes, queries);
   functionalizer.walk(graph.block());
+  gatherStrided(analysis);
   replaceViewsByReshapes(analysis);
   return std::move(functionalizer.result);
 }

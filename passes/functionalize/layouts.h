@@ -6,6 +6,10 @@
 /// symbols, so that it can be neither decided nor built. No tensor may be reshaped in place.
 namespace shapeprop {
 
+inline constexpr const char* kUnknownLayout =
+    "the layout of its operand does not follow from contiguous inputs; call .contiguous() on it, "
+    "or .clone(memory_format=torch.contiguous_format)";
+
 /// Whether the operator gives a view if the layout allows, and else a copy.
 bool viewsOrCopies(c10::Symbol kind);
 

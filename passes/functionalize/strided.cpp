@@ -1,18 +1,13 @@
 // `as_strided` reads the storage, not the tensor, so it is lowered only where both are proved.
 
 #include "csrc/shape/kernels/reshape.h"
-#include "passes/functionalize/alias_analysis.h"
 #include "passes/functionalize/functionalize.h"
-#include "passes/specialize/rewrite.h"
 #include "passes/functionalize/layouts.h"
 #include "passes/scripts/scripts.h"
+#include "passes/specialize/rewrite.h"
 
 namespace shapeprop {
 namespace {
-
-constexpr const char* kUnknownLayout =
-    "the layout of its operand does not follow from contiguous inputs; call .contiguous() on it, "
-    "or .clone(memory_format=torch.contiguous_format)";
 
 struct Storage {
   jit::Value* tensor = nullptr;
@@ -35,10 +30,8 @@ Storage storageOf(jit::Value* value, const Findings& findings, OperatorCache& op
   return storage;
 }
 
-Values asStrided(const Rewrite& rewrite, const Analysis& analysis, OperatorCache& operators) {
-  if (isWrittenLater(rewrite.node, analysis, operators)) {
-    rewrite.refuse("its storage is later written in place; .clone() the view, or write first");
-  }
+/// The view is taken of a vector that starts where it does, so that only its elements matter.
+Values asStrided(const Rewrite& rewrite, OperatorCache& operators) {
   const auto inputs = rewrite.node->inputs();
   const Storage storage = storageOf(inputs[0], rewrite.findings, operators);
   const std::optional<Expr> own = rewrite.call.tensor(0).layout.offset;
@@ -51,8 +44,9 @@ Values asStrided(const Rewrite& rewrite, const Analysis& analysis, OperatorCache
     offset = rewrite.builder.build(*own - *storage.offset, c10::IntType::get());
   }
   if (offset == nullptr) rewrite.refuse(kUnknownLayout);
-  return insertScript(rewrite.graph(), "as_strided",
-                        {storage.tensor, inputs[1], inputs[2], offset});
+  const Values arguments{storage.tensor, inputs[1], inputs[2], offset};
+  const bool copies = rewrite.node->kind() != c10::aten::as_strided;
+  return insertScript(rewrite.graph(), copies ? "as_strided" : "as_strided_of_vector", arguments);
 }
 
 /// What `fold` left: the tensor may be empty, or have dims of size 1. The strides that are then
@@ -66,6 +60,7 @@ Values stride(const Rewrite& rewrite) {
   return {rewrite.graph().insert(c10::aten::__getitem__, {list, rewrite.node->input(1)})};
 }
 
+/// One that is not proved is left for the storage model.
 Values contiguity(const Rewrite& rewrite) {
   const Fact format = rewrite.call.size() > 1 ? rewrite.call[1] : Fact::none();
   const Cond empty = eq(product(rewrite.call.dims(0)), 0);
@@ -73,8 +68,7 @@ Values contiguity(const Rewrite& rewrite) {
   // In the other formats, the strides of an empty tensor count too.
   const bool exact = format.isNone() || format == Fact(Expr(0)) || empty.isFalse();
   jit::Value* value = exact ? rewrite.builder.build(holds, c10::BoolType::get()) : nullptr;
-  if (value == nullptr) rewrite.refuse(kUnknownLayout);
-  return {value};
+  return value == nullptr ? Values() : Values{value};
 }
 
 }  // namespace
@@ -82,10 +76,11 @@ Values contiguity(const Rewrite& rewrite) {
 bool decomposeStrided(const Analysis& analysis, OperatorCache& operators) {
   return rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) -> Values {
     const std::string& name = rewrite.op.schema->name();
+    if (name == "aten::is_contiguous") return contiguity(rewrite);
     try {
-      if (name == "aten::as_strided" || name == "aten::as_strided_copy") return asStrided(rewrite, analysis, operators);
+      if (name == "aten::as_strided" || name == "aten::as_strided_copy")
+        return asStrided(rewrite, operators);
       if (name == "aten::stride") return stride(rewrite);
-      if (name == "aten::is_contiguous") return contiguity(rewrite);
       if (name != "aten::storage_offset") return {};
       const std::optional<Expr> offset = rewrite.call.tensor(0).layout.offset;
       if (jit::Value* value =
@@ -96,6 +91,19 @@ bool decomposeStrided(const Analysis& analysis, OperatorCache& operators) {
     }
     rewrite.refuse(kUnknownLayout);
   });
+}
+
+bool gatherStrided(const Analysis& analysis) {
+  jit::Graph& graph = *analysis.program.graph;
+  bool changed = false;
+  for (jit::Node* node : allNodes(graph.block())) {
+    if (node->kind() != c10::aten::as_strided || analysis.backEnd->isLoweredByUser(node)) continue;
+    const InsertBefore here(node);
+    const Values arguments{node->input(0), node->input(1), node->input(2), graph.insertConstant(0)};
+    node->output()->replaceAllUsesWith(insertScript(graph, "as_strided", arguments)[0]);
+    changed = true;
+  }
+  return changed;
 }
 
 }  // namespace shapeprop

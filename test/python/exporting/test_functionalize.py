@@ -1,5 +1,4 @@
 import textwrap
-
 import warnings
 
 import pytest
@@ -51,10 +50,10 @@ def test_writes_become_values(body):
     )
 
 
-def test_a_write_that_another_name_may_see_is_refused():
+def test_a_write_that_another_name_may_see_is_followed_at_run_time():
     model = writing("z = y if bool(x.sum() > 0) else x.sin(); z.add_(1); y = y + z")
-    with pytest.raises(shapeprop.ModelError, match=r"aten::add_.*another name.*clone"):
-        exported(model, "f32[B,T,4]")
+    with pytest.warns(shapeprop.ShapeWarning, match=r"aten::add_.*another name.*clone"):
+        exported(model, "f32[B,T,4]", exact=False)
 
 
 class Stateful(nn.Module):

@@ -24,7 +24,7 @@ def program(text, y="i64[A,B]", opset=18):
 def test_generated_programs_export_to_what_they_compute():
     outcomes = dict(zip(SEEDS, judge_seeds(SEEDS), strict=True))
     assert not {seed: outcome for seed, outcome in outcomes.items() if outcome.kind in FAULTS}
-    assert sum(outcome.kind == "matched" for outcome in outcomes.values()) > 0.75 * len(SEEDS)
+    assert sum(outcome.kind == "matched" for outcome in outcomes.values()) > 0.9 * len(SEEDS)
 
 
 @pytest.mark.parametrize(
@@ -139,13 +139,13 @@ def test_a_program_exports_to_what_it_computes(text):
     [
         ("t = x + 1; t.unfold(1, 2, 1)[:, 0].add_(1); t", "may share memory"),
         ("t = x + 1; t.unfold(1, 2, 1).add_(1); t", "may share memory"),
-        ("t = x + 1; t.expand(3, -1, -1)[0].add_(1); t", "may share memory"),
-        ("t = x.broadcast_to([2, x.size(0), x.size(1)]); t[0] = 1; t", "may share memory"),
-        ("t = x.expand(2, -1, -1) if x.size(0) > 2 else x[None]; t[0] = 1; t", "may share memory"),
+        ("t = x + 1; e = t.expand(3, -1, -1); e.masked_fill_(e > 1, 0); t", "may share memory"),
+        ("t = x + 1; t.as_strided([2, 2], [1, 1]).add_(1); t", "may share memory"),
         ("t = x.nonzero(); t.contiguous().zero_(); t", "whether aten::contiguous.*view or a copy"),
-        ("t = x + 1; u = torch.einsum('ab->ba', [t]).zero_(); t, u", "under another name"),
+        ("t = x + 1; u = torch.einsum('aa->a', [t]).zero_(); t, u", "under another name"),
+        ("t = x + 1; u = t if x.size(0) > 2 else -x; u.t_(); t, u", "under another name"),
+        ("x if x.nonzero().is_contiguous() else -x", "layout of its operand"),
         ("t = x[0] + 1; t.flatten().unsqueeze_(0); t", "under another name"),
-        ("t = x + 1; t.as_strided([1], [1]).zero_(); t", "later written"),
         ("t = x; for i in range(x.size(0)):\n  t = y; t", "another dtype"),
         ("t = x.sum(); t[t > 0]", "mask of no dims"),
         ("x if x.size(0) > 2 else y", "another dtype"),
