@@ -72,8 +72,12 @@ void generalizeModule(const c10::OperatorHandle& /*op*/, jit::Stack* stack) {
   const auto [program, request] = popJob(*stack);
   const Generalized freed = generalize(program, request, traced);
   std::vector<std::string> lines;
-  for (const auto& [site, before, after] : freed.rewrites) {
-    lines.push_back(site.str() + ": " + before + " -> " + after);
+  for (const auto& [site, before, after, isGuess] : freed.rewrites) {
+    lines.push_back(site.str() + ": " + before + " -> " + after + (isGuess ? " (a guess)" : ""));
+  }
+  for (const FixedSize& each : freed.fixed) {
+    if (!each.isInherent) throw ModelError(each.str());
+    TORCH_WARN(each.str());
   }
   for (const std::string& warning : freed.warnings) TORCH_WARN(warning);
   jit::push(*stack, moduleOf(program, method)._ivalue(), std::move(lines));

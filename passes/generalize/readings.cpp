@@ -1,40 +1,30 @@
 #include "passes/generalize/readings.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "csrc/shape/kernels/axes.h"
 
 namespace shapeprop {
 namespace {
 
-// The costs of readings. Keeping a number costs more the less the model explains it.
-constexpr int kOperandsOwn = 0;
-constexpr int kKeptFirmly = 5;
-constexpr int kInputSize = 10;
-constexpr int kKeptSmall = 15;
-constexpr int kSizeMet = 20;
-constexpr int kDerived = 30;
-constexpr int kKeptUnexplained = 40;
-
-/// Numbers up to this are too common for a match to mean much.
-constexpr int64_t kSmall = 4;
 constexpr int64_t kMaxStride = 64;
-constexpr size_t kMaxReadings = 16;
 constexpr size_t kMaxMet = 256;
 
-int costOfMet(Expr size) { return kSizeMet + std::min(size.node()->size, kDerived - kSizeMet - 1); }
+int costOfMet(Expr size) {
+  return std::min(SizeReader::kSizeMet + size.node()->size, SizeReader::kDerived - 1);
+}
+
+}  // namespace
 
 bool sharesSymbol(Expr a, Expr b) {
   return std::ranges::any_of(a.symbols(), [&](Expr symbol) { return b.mentions(symbol); });
 }
 
-}  // namespace
-
 Readings ranked(Readings readings) {
   std::ranges::stable_sort(readings, {}, &Reading::cost);
   Readings distinct;
   for (Reading& reading : readings) {
-    if (distinct.size() == kMaxReadings) break;
     if (std::ranges::find(distinct, reading.sizes, &Reading::sizes) == distinct.end()) {
       distinct.push_back(std::move(reading));
     }
@@ -74,12 +64,18 @@ class SizeReader::Candidates {
   Readings readings_;
 };
 
-SizeReader::SizeReader(Sizes traced)
+SizeReader::SizeReader(std::vector<Sizes> traced)
     : traced_(std::move(traced)), inputs_(SymbolMap::instance().pool().inputs()) {}
 
 void SizeReader::notice(const Dims& dims) {
+  Expr previous;
   for (const Expr stated : dims) {
     const Expr dim = stated.simplified();
+    const std::pair pair(std::exchange(previous, dim), dim);
+    if (!pair.first.isConstant() && !dim.isConstant() && neighbours_.size() < kMaxMet &&
+        std::ranges::find(neighbours_, pair) == neighbours_.end()) {
+      neighbours_.push_back(pair);
+    }
     if (dim.isConstant()) {
       fixed_.insert(dim.value());
     } else if (dim.dependsOnlyOnInputs() && met_.size() < kMaxMet && !isMet(dim)) {
@@ -93,14 +89,23 @@ bool SizeReader::isMet(Expr size) const {
   return std::ranges::any_of(inputs_, same) || std::ranges::any_of(met_, same);
 }
 
+Dims SizeReader::sizesMet() const {
+  Dims sizes;
+  for (const Expr size : inputs_ + met_) {
+    if (!size.simplified().isConstant()) sizes.push_back(size.simplified());
+  }
+  return sizes;
+}
+
 bool SizeReader::isInputSize(int64_t number) const {
-  return std::ranges::any_of(inputs_, [&](Expr input) { return valueOf(input) == number; });
+  return std::ranges::any_of(inputs_, [&](Expr input) {
+    return !input.simplified().isConstant() && valueOf(input) == number;
+  });
 }
 
 int SizeReader::costOfKeeping(int64_t number) const {
   if (number <= 1) return kKeptFirmly;
-  if (isFixedSize(number)) return kInputSize;
-  return number <= kSmall ? kKeptSmall : kKeptUnexplained;
+  return isFixedSize(number) || number <= kSmall ? kInputSize : kKeptUnexplained;
 }
 
 void SizeReader::addSizesMet(Candidates& candidates, const Dims& suspect) const {
@@ -122,17 +127,19 @@ void SizeReader::addDerived(Candidates& candidates, int cost) const {
     const int64_t value = valueOf(size).value_or(0);
     if (value < 1) continue;
     const int likely = i < inputs_.size() ? cost : kFarFetched + 3;
+    // Too many numbers are a multiple or a part of some size for that alone to decide.
+    const int possible = std::max(likely, kKeptUnexplained);
     const int unlikely = i < inputs_.size() ? kFarFetched + 2 : kFarFetched + 5;
     candidates.offerNear(size, 1, likely);
     candidates.offerNear(size, 2 * kSmall, unlikely + 1);
     if (const int64_t times = number / value; number % value == 0 && times > 1) {
       const bool usual = value > 1 && (times == 2 || isFixedSize(times));
-      candidates.offer(size * times, usual ? likely + (times > 2 ? 2 : 0) : unlikely);
+      candidates.offer(size * times, usual ? possible : unlikely);
     }
     for (int64_t stride = 2; stride <= kMaxStride && value / stride + 1 >= number; ++stride) {
       const bool usual = value % stride == 0 && (stride & (stride - 1)) == 0;
       if (value / stride > number) continue;
-      candidates.offer(floorDiv(size, stride), usual ? likely + 1 : unlikely + 1);
+      candidates.offer(floorDiv(size, stride), usual ? possible : unlikely + 1);
       candidates.offer(ceilDiv(size, stride), unlikely + 2);
     }
     candidates.offerNear(size * 2, 1, unlikely + 2);
@@ -148,39 +155,89 @@ void SizeReader::addDerived(Candidates& candidates, int cost) const {
   }
 }
 
-Readings SizeReader::ofSize(int64_t number) const {
+Readings SizeReader::ofSize(int64_t number, std::optional<int64_t> next) const {
   Candidates candidates(*this, number);
   candidates.keep(costOfKeeping(candidates.magnitude()));
+  // In `zeros(2, 11)`, the 2 is the batch if that has been the neighbour of an 11.
+  for (const auto& [first, second] : neighbours_) {
+    if (first.isSymbol() && next && next != number && valueOf(second) == next) {
+      candidates.offer(first, number == 1 ? kKeptFirmly - 1 : kInputSize - 1);
+    }
+  }
+  for (const Expr input : inputs_) candidates.offer(input, number == 1 ? kKeptFirmly : kInputSize);
   addSizesMet(candidates);
   addDerived(candidates, kDerived);
   return candidates.take();
 }
 
-Readings SizeReader::ofExpanded(int64_t number, Expr dim) const {
+Readings SizeReader::ofExpanded(int64_t number, Expr dim, bool leads) const {
   if (number == -1) return {{{number}, kOperandsOwn}};
   if (valueOf(dim) == number && dim != 1) return {{{dim.simplified()}, kOperandsOwn}};
-  return ofSize(number);
+  return ofRepeats(number, 1, leads);
+}
+
+Readings SizeReader::ofRepeats(int64_t number, Expr dim, bool leads) const {
+  Readings readings = ofSize(number);
+  for (auto& [sizes, cost, formula] : readings) {
+    if (sharesSymbol(sizes[0], dim)) {
+      cost = std::max(cost, kKeptUnexplained);
+    } else if (number == 1 && !sizes[0].isConstant() && (!leads || dim != 1)) {
+      cost = std::max(cost, kSizeMet);
+    } else if (leads && dim == 1 && sizes[0].isSymbol() && number <= kSmall) {
+      --cost;
+    }
+  }
+  return ranked(std::move(readings));
+}
+
+Readings SizeReader::ofSetting(int64_t number) const {
+  Candidates candidates(*this, number);
+  candidates.keep(candidates.magnitude() <= kSmall ? kKeptFirmly : kInputSize);
+  addSizesMet(candidates);
+  addDerived(candidates, kFarFetched);
+  return candidates.take();
+}
+
+Readings SizeReader::ofStoredDim(int64_t number) const {
+  Candidates candidates(*this, number);
+  candidates.keep(number <= kSmall ? kKeptFirmly : costOfKeeping(number));
+  if (number <= 1) return candidates.take();
+  addSizesMet(candidates);
+  for (const Expr input : inputs_) {
+    candidates.offerNear(input, 1, kKeptUnexplained);
+    candidates.offerNear(input * 2, 1, kKeptUnexplained);
+  }
+  return candidates.take();
 }
 
 Readings SizeReader::ofPosition(int64_t number, const Dims& dims, size_t axis) const {
   Candidates candidates(*this, number);
   const int64_t magnitude = candidates.magnitude();
   const Expr dim = dims[axis].simplified();
+  const int keeping = costOfKeeping(magnitude);
+  for (const auto& [padded, original] : unpadded_) {
+    if (padded.simplified() == dim && magnitude > 1) candidates.offer(original, kOperandsOwn);
+  }
   if (!dim.isConstant() && magnitude > 1 && valueOf(dim) == magnitude) {
-    candidates.offer(dim, kOperandsOwn);
+    candidates.offer(dim, kOperandsOwn + 1);
+    candidates.keep(kFarFetched);
+    addSizesMet(candidates);
     return candidates.take();
   }
-  const int keeping = costOfKeeping(magnitude);
   const bool beyond = magnitude > valueOf(dim).value_or(magnitude);
-  candidates.keep(keeping == kInputSize || beyond ? kKeptFirmly : keeping);
+  const bool isUsual = isFixedSize(magnitude) || (magnitude <= kSmall && !dim.isConstant());
+  candidates.keep(isUsual || beyond ? kKeptFirmly : keeping);
   // That `x[:, :5]` cuts at the batch size is no likelier than that it cuts at 5.
   Dims elsewhere = withoutDim(dims, static_cast<int64_t>(axis));
   std::erase_if(elsewhere, [&](Expr other) { return sharesSymbol(other, dim); });
   addSizesMet(candidates, elsewhere);
   if (magnitude > kSmall) {
-    candidates.offerNear(dim, 1, kDerived);
-    candidates.offer(floorDiv(dim, 2), kDerived);
-    candidates.offerNear(dim, kSmall, kFarFetched);
+    candidates.offerNear(dim, 1, isUsual ? kKeptFirmly : kDerived);
+    candidates.offerNear(dim, kSmall, kKeptUnexplained);
+    for (const Expr part :
+         {floorDiv(dim, 2), ceilDiv(dim, 2), floorDiv(dim, 3), floorDiv(dim, 4)}) {
+      candidates.offer(part, kKeptUnexplained);
+    }
   }
   addDerived(candidates, kFarFetched);
   return candidates.take();
@@ -202,7 +259,12 @@ Readings SizeReader::ofStrided(int64_t number, const Dims& own) const {
 }
 
 Readings SizeReader::ofResized(const std::vector<int64_t>& numbers, const Dims& dims) const {
-  Readings readings{{Dims(numbers.begin(), numbers.end()), kKeptUnexplained}};
+  // A square result of an oblong operand is a setting of the model.
+  const bool isSquare =
+      numbers.size() > 1 && std::ranges::min(numbers) == std::ranges::max(numbers);
+  const bool isSet =
+      std::ranges::max(numbers) == 1 || (isSquare && valueOf(dims.front()) != valueOf(dims.back()));
+  Readings readings{{Dims(numbers.begin(), numbers.end()), isSet ? kKeptFirmly : kKeptUnexplained}};
   const auto offer = [&](Reading reading) {
     const auto fits = [&](Expr size, int64_t number) { return valueOf(size) == number; };
     if (std::ranges::equal(reading.sizes, numbers, fits)) readings.push_back(std::move(reading));
@@ -213,10 +275,10 @@ Readings SizeReader::ofResized(const std::vector<int64_t>& numbers, const Dims& 
     const Expr dim = dims[axis].simplified();
     Candidates candidates(*this, numbers[axis]);
     addSizesMet(candidates);
-    if (dim == numbers[axis]) candidates.keep(kOperandsOwn);
+    if (dim == numbers[axis] || numbers[axis] == 1) candidates.keep(kOperandsOwn);
     Readings longer;
-    for (const auto& [sizes, cost] : candidates.take()) {
-      const bool related = dim.isConstant() || sharesSymbol(sizes[0], dim);
+    for (const auto& [sizes, cost, formula] : candidates.take()) {
+      const bool related = dim.isConstant() || sizes[0].isConstant() || sharesSymbol(sizes[0], dim);
       for (const Reading& start : partial) {
         longer.push_back({start.sizes + sizes, std::max(start.cost, related ? cost : kFarFetched)});
       }
@@ -232,9 +294,30 @@ Readings SizeReader::ofResized(const std::vector<int64_t>& numbers, const Dims& 
       scaled.push_back(numbers[0] >= first ? dim * (numbers[0] / first)
                                            : floorDiv(dim, first / numbers[0]));
     }
-    offer({scaled, kDerived});
+    // Of one axis, any number is some multiple or part.
+    offer({scaled, isSquare || dims.size() == 1 ? kKeptUnexplained : kDerived});
   }
+  // Of a square operand, it could be either.
+  if (isSquare) readings[0].cost = std::ranges::min(readings, {}, &Reading::cost).cost;
   return ranked(std::move(readings));
+}
+
+Readings SizeReader::ofWindow(const std::vector<int64_t>& numbers, const Dims& dims) const {
+  const Dims stated(numbers.begin(), numbers.end());
+  Dims spanning = stated;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (numbers[axis] > 1 && valueOf(dims[axis]) == numbers[axis]) {
+      spanning[axis] = dims[axis].simplified();
+    }
+  }
+  const auto [least, most] = std::ranges::minmax(numbers);
+  const bool isSquare = numbers.size() > 1 && least == most;
+  const bool isOblong = valueOf(dims.front()) != valueOf(dims.back());
+  int cost = isSquare ? kInputSize : kOperandsOwn;
+  if (isSquare ? isOblong || most <= kSmall : most <= kSmall && (least == 1 || !isOblong)) {
+    cost = kSizeMet;
+  }
+  return ranked({{stated, kInputSize}, {spanning, cost}});
 }
 
 }  // namespace shapeprop

@@ -120,7 +120,9 @@ class SizeReader::Regrouping {
     const bool anyWild = std::ranges::find(parts, wild_, &Placement::slot) != parts.end();
     for (Placement& part : parts) {
       const int unusual = (&part != &parts.front() ? 1 : 0) + (part.value != largest ? 1 : 0);
-      if (part.slot != wild_) part.cost = unusual + (anyWild ? kFarFetched : 0);
+      // A window has the same size on every axis, and the counts of windows differ.
+      const int repeated = std::ranges::count(left_, part.value) > 1 || part.value == 1 ? 3 : 0;
+      if (part.slot != wild_) part.cost = unusual + repeated + (anyWild ? kFarFetched : 0);
     }
     return parts;
   }

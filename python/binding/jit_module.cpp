@@ -70,13 +70,21 @@ void bindRewriting(py::module_& module) {
 }
 
 void bindGeneralize(py::module_& module) {
-  module.def("generalize", [](const Program& program, const Request& request, const Sizes& traced) {
-    Generalized freed = generalize(program, request, traced);
+  module.def("generalize", [](const Program& program, const Request& request, const Sizes& traced,
+                              const std::vector<std::pair<Program, Sizes>>& pairs) {
+    std::vector<OtherTrace> others;
+    for (const auto& [other, sizes] : pairs) others.push_back({other, sizes});
+    Generalized freed = generalize(program, request, traced, others);
     py::list rewrites;
-    for (const auto& [site, before, after] : freed.rewrites) {
-      rewrites.append(py::make_tuple(site.op, site.file, site.line, site.module, before, after));
+    for (const auto& [site, before, after, isGuess] : freed.rewrites) {
+      rewrites.append(
+          py::make_tuple(site.op, site.file, site.line, site.module, before, after, isGuess));
     }
-    return py::make_tuple(std::move(freed.analysis), rewrites, freed.warnings);
+    py::list fixed;
+    for (const FixedSize& each : freed.fixed) {
+      fixed.append(py::make_tuple(each.name, each.size, each.isInherent, each.str()));
+    }
+    return py::make_tuple(std::move(freed.analysis), rewrites, fixed, freed.warnings);
   });
   module.def("module_of", &moduleOf);
 }

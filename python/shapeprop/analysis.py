@@ -181,7 +181,8 @@ def warn_of_pinned_sizes(analysis: Analysis, stacklevel: int = 2) -> None:
         place += f", in {constraint.module}," if constraint.module else ""
         warnings.warn(
             f"{' and '.join(constraint.pins)} cannot vary freely: {constraint.op}{place} demands "
-            f"{constraint}. If a trace baked that size in, generalize may free it.",
+            f"{constraint}. If a trace baked that size in, generalize may free it: export takes "
+            "generalize=True, and its command --generalize.",
             ShapeWarning,
             stacklevel=stacklevel,
         )

@@ -17,7 +17,7 @@ from shapeprop.signatures import dims_of, specs_or_signature
 
 Shapes = list[list[int | str]]
 
-_SUFFIXES = {".pt", ".pth", ".jit", ".torchscript", ".onnx"}
+_SUFFIXES = {".pt", ".pth", ".ptl", ".jit", ".torchscript", ".onnx"}
 _NAME = re.compile(r"\b(?!Min\(|Max\()[^\W\d]\w*")
 
 
@@ -27,6 +27,7 @@ class Row:
     """ "[(S0,3,S1,S2)]". None if the inputs are unknown or the file could not be read."""
     missing_rules: dict[str, int] = field(default_factory=dict)
     error: str | None = None
+    """Why there is no signature."""
 
 
 def models_in(folder: Path) -> list[Path]:
@@ -49,22 +50,30 @@ def _survey_torchscript(path: Path, method: str) -> Row:
     model = load(path)
     program = program_of(model, method)
     parameters = [each.name for each in model._c._get_method(method).schema.arguments]
-    specs = specs_or_signature(program, path, _declared_specs(path, parameters), method)
-    report = json.loads(_native.analyze(program, request_of(specs)).json(False))
+    sidecar = path.with_suffix(".json")
+    declared = _declared_specs(sidecar, parameters)
+    specs = specs_or_signature(program, path, declared, method)
+    try:
+        report = json.loads(_native.analyze(program, request_of(specs)).json(False))
+    except Error as error:
+        if not declared:
+            raise
+        raise UsageError(f"with the inputs in {sidecar}: {error}") from error
     shapes = [shape for entry in report["inputs"] for shape in dims_of(entry)]
     missing = {entry["op"]: entry["count"] for entry in report["missing_rules"]}
     return Row(_signature_text(shapes, report["symbols"]), missing)
 
 
-def _declared_specs(model: Path, parameters: list[str]) -> Specs:
-    path = model.with_suffix(".json")
+def _declared_specs(path: Path, parameters: list[str]) -> Specs:
     if not path.is_file():
         return []
     try:
         document = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not JSON: {error}") from error
-    inputs = document.get("inputs", []) if isinstance(document, dict) else []
+    if not isinstance(document, dict):
+        raise UsageError(f'{path} must hold an object, such as {{"inputs": {{"x": "f32[B,T]"}}}}')
+    inputs = document.get("inputs", [])
     if isinstance(inputs, dict):
         # A trace often renames its arguments.
         return inputs if inputs.keys() <= set(parameters) else list(inputs.values())
@@ -98,9 +107,12 @@ def _survey_onnx(path: Path) -> Row:
 
 def _signature_text(shapes: Shapes, symbols: Collection[str]) -> str:
     names: dict[str, str] = {}
+    # An expression spells "seq len" as seq_len, unless that is a dim of its own.
+    spelled = {re.sub(r"\W", "_", name): name for name in symbols}
 
     def renamed(name: str) -> str:
-        return names.setdefault(re.sub(r"\W", "_", name), f"S{len(names)}")
+        meant = name if name in symbols else spelled.get(name, name)
+        return names.setdefault(meant, f"S{len(names)}")
 
     def text(dim: int | str) -> str:
         if isinstance(dim, int):

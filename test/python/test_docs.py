@@ -64,6 +64,14 @@ def test_cpp_in_the_manual_is_code_that_is_compiled(page, position, source):
     assert " ".join(shown.split()) in " ".join((ROOT / source).read_text().split())
 
 
+def test_the_page_on_sizes(capsys):
+    names = {}
+    exec(blocks("docs/sizes.md", "python")[1], names)
+    printed = capsys.readouterr().out
+    assert printed.split() == blocks("docs/sizes.md", "text")[1].split()
+    assert names["freed"](torch.ones(2, 3, 8)).equal(torch.ones(2, 2, 4))
+
+
 def test_the_page_on_annotating():
     (example,) = blocks("docs/annotate.md", "python")
     header = '<ir_version: 8, opset_import: ["" : 18]>'

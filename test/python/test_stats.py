@@ -34,7 +34,9 @@ def folder(tmp_path_factory):
 
 def test_signatures_are_counted_rarest_first(folder, capsys):
     assert main(["stats", str(folder), "--jobs", "2"]) == 0
-    *counts, title, missing = capsys.readouterr().out.splitlines()
+    table, unread = capsys.readouterr().out.split("Without a signature")
+    *counts, title, missing = table.splitlines()
+    assert "junk.pt is not a TorchScript file" in unread
     assert counts == [
         "      1 [(S0,),(S0,S1)]",
         "      1 [(S0,)]",
@@ -66,6 +68,30 @@ def test_a_crash_or_a_hang_costs_only_its_row(folder, capsys, monkeypatch):
     assert rows["static.pt"] == "it took over 2 s"
     assert rows["b.pt"] == "[(S0,3,S1,S2)]"
     assert rows["vector.pt"] == "[(S0,)]"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{", "is not JSON"),
+        ("[]", "must hold an object"),
+        ('{"inputs": 3}', "must map names to specs"),
+        ('{"inputs": {"x": "f32[B"}}', "f32[B"),
+    ],
+)
+def test_a_malformed_description_is_named(text, cause, tmp_path, capsys):
+    torch.jit.script(nn.ReLU()).save(str(tmp_path / "m.pt"))
+    (tmp_path / "m.json").write_text(text)
+    assert main(["stats", str(tmp_path)]) == 0
+    line = capsys.readouterr().out.splitlines()[-1]
+    assert "m.json" in line and cause in line
+
+
+def test_mobile_files_count_and_similar_names_stay_apart(tmp_path):
+    torch.jit.script(nn.ReLU())._save_for_lite_interpreter(str(tmp_path / "m.ptl"))
+    (tmp_path / "m.json").write_text('{"inputs": ["f32[seq len,seq_len,seq len]"]}')
+    (path,) = survey.models_in(tmp_path)
+    assert survey.survey(path).signature == "[(S0,S1,S0)]"
 
 
 def test_bad_usage(tmp_path, capsys):

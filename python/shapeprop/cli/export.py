@@ -6,7 +6,7 @@ from typing import Any
 
 from shapeprop.cli import options
 from shapeprop.cli.export_summary import describe
-from shapeprop.cli.generalize import add_traced_at, generalized
+from shapeprop.cli.generalize import add_trace_options, generalized
 from shapeprop.cli.staging import failed_name, publish, staged
 from shapeprop.cli.terminal import section
 from shapeprop.errors import ModelError, UsageError
@@ -75,7 +75,7 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
     parser.add_argument(
         "--generalize", action="store_true", help="first free the sizes that a trace baked in"
     )
-    add_traced_at(parser)
+    add_trace_options(parser)
     group = parser.add_argument_group("checking")
     group.add_argument(
         "--verify", action="store_true", help="compare both models at several valid sizes"
@@ -114,7 +114,12 @@ def run(args: argparse.Namespace) -> int:
     check_onnx_target(args.target)
     example = None if args.example is None else read_example(args.example)
     if args.generalize:
-        model = generalized(args.model, args).model
+        freed = generalized(args.model, args)
+        model = freed.model
+        fixed = {each.name: (each.size, each.size) for each in freed.fixed}
+        args.ranges = list((dict(args.ranges) | fixed).items())
+    elif args.other_traces:
+        raise UsageError("--other-trace needs --generalize")
     if not (args.verify or example):
         describe(args.target, _export(model, args.target, args))
         return 0

@@ -7,6 +7,7 @@ from collections import Counter
 
 from shapeprop.cli import options, tables
 from shapeprop.cli.terminal import say, section
+from shapeprop.errors import ModelError
 from shapeprop.generalization import Generalized, free_sizes
 from shapeprop.saving import check_rewritable, save_in_place_of
 
@@ -20,11 +21,11 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
     parser.add_argument("target", metavar="OUT", help="the file to write, which may be IN")
     options.add_domain_options(parser)
     options.add_model_options(parser)
-    add_traced_at(parser)
+    add_trace_options(parser)
     return parser
 
 
-def add_traced_at(parser: argparse.ArgumentParser) -> None:
+def add_trace_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--traced-at",
         action="extend",
@@ -33,16 +34,33 @@ def add_traced_at(parser: argparse.ArgumentParser) -> None:
         metavar="B=5,T=11",
         help="the sizes in the trace, if the file does not remember them",
     )
+    parser.add_argument(
+        "--other-trace",
+        dest="other_traces",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="the same model traced at other sizes, which settles what one trace leaves open",
+    )
 
 
 def generalized(path: str, args: argparse.Namespace) -> Generalized:
     """Generalize a file as the options say, and print each rewrite."""
     result = free_sizes(
-        path, args.inputs, dict(args.traced_at), method=args.method, **options.domain_of(args)
+        path,
+        args.inputs,
+        dict(args.traced_at),
+        other_traces=args.other_traces,
+        method=args.method,
+        **options.domain_of(args),
     )
     # The layers of a stack repeat the same rewrite of the same line.
     counts = Counter(
-        (f"{each.before} -> {each.after}", tables.site(vars(each) | {"module": ""}))
+        (
+            f"{each.before} -> {each.after}",
+            tables.site(vars(each) | {"module": ""}),
+            "a guess" * each.is_guess,
+        )
         for each in result.rewrites
     )
     rows = [[f"{count}x", *texts] for texts, count in counts.items()]
@@ -54,6 +72,8 @@ def run(args: argparse.Namespace) -> int:
     options.load_libraries(args)
     check_rewritable(args.source, args.target)
     result = generalized(args.source, args)
+    if result.fixed and {each.name for each in result.fixed} >= set(result.analysis.symbols):
+        raise ModelError("no dim can be freed")
     tables.print_summary(json.loads(result.analysis.to_json()))
     save_in_place_of(args.source, result.model, args.target)
     say(f"Wrote {args.target}")

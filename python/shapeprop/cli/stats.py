@@ -51,6 +51,7 @@ def run(args: argparse.Namespace) -> int:
     signatures: Counter[str] = Counter()
     models: Counter[str] = Counter()
     uses: Counter[str] = Counter()
+    unread: list[list[str]] = []
     # It draws without a thread of its own, which forking would not survive.
     progress = Progress(
         console=console(stderr=True),
@@ -67,6 +68,8 @@ def run(args: argparse.Namespace) -> int:
             signatures[str(row.signature)] += 1
             models.update(row.missing_rules.keys())
             uses.update(row.missing_rules)
+            if row.error:
+                unread.append([str(path), " ".join(row.error.split())])
             if args.json:
                 print(json.dumps({"path": str(path), **dataclasses.asdict(row)}), flush=True)
     if args.json:
@@ -78,6 +81,7 @@ def run(args: argparse.Namespace) -> int:
         "Operators without a rule",
         [[op, f"{uses[op]}x", f"in {models[op]} of the models"] for op in ranking],
     )
+    section("Without a signature", unread)
     return 0
 
 

@@ -37,16 +37,17 @@ def enabled(**settings: Any) -> Iterator[None]:
 
 
 def _export(model: Any, args: Any, f: Any, settings: Settings, options: dict[str, Any]) -> Summary:
-    if isinstance(model, str | os.PathLike):
-        model = load(model)
-    return Job(settings, Call.of(model, args, f, **options)).run()
+    path = model if isinstance(model, str | os.PathLike) else None
+    return Job(
+        settings, Call.of(model if path is None else load(path), args, f, **options), path
+    ).run()
 
 
 def export(model: Any, args: Any = (), f: Any = None, **options: Any) -> Summary:
     """`torch.onnx.export(model, args, f, dynamo=False, **options)`, with exact shapes.
 
     It also takes `method`, `ranges`, `assume`, `simplify`, `lift_state`, `freeze_state`,
-    `dequantize`, `pick` and `dump_stages`.
+    `dequantize`, `generalize`, `pick` and `dump_stages`.
     """
     return _export(model, args, f, _settings_in(options), options)
 

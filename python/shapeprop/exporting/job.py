@@ -1,7 +1,7 @@
 """One export: turns the model and the options of a Python call into what the C++ side takes."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,8 +18,11 @@ from shapeprop.exporting.rebinding import refuse_rebound, tensor_attributes
 from shapeprop.exporting.settings import Settings
 from shapeprop.exporting.stock_options import export_and_annotate
 from shapeprop.exporting.summary import Summary
+from shapeprop.files import StrPath
+from shapeprop.generalization import free_program, traced_sizes
 from shapeprop.jobs import Specs, program_of
 from shapeprop.modes import has_script_in_training_mode, in_mode
+from shapeprop.traces import traced_inputs
 from shapeprop.tracing import Verdict, check_trace
 from shapeprop.tracing.tracer import has_packed_weights, trace_graph, tracing_for_onnx
 
@@ -30,12 +33,16 @@ _MODES = {torch.onnx.TrainingMode.EVAL: False, torch.onnx.TrainingMode.TRAINING:
 class Job:
     settings: Settings
     call: Call
+    #: Of a model that was loaded. Only the file remembers the inputs of a trace.
+    path: StrPath | None = None
     #: Of the trace of a Python module.
     _verdict: Verdict = field(default_factory=Verdict)
     _nesting: Any = None
     _source: tuple[Any, Any, list[tuple[str, torch.Tensor]]] = (None, None, [])
     _specs: Any = ()
     _output_axes: dict[str, dict[int, str]] = field(default_factory=dict)
+    #: The ranges of the sizes that `generalize` could not free.
+    _fixed: dict[str, tuple[int, int]] = field(default_factory=dict)
     _warnings: list[str] = field(default_factory=list)
 
     @property
@@ -51,7 +58,7 @@ class Job:
             is_script = isinstance(model, SCRIPT)
             held = {} if is_script else tensor_attributes(model)
             if is_script:
-                self._take_script(model, self.call.args)
+                self._take_script(model, self.call.args, self.settings.generalize)
             else:
                 self._trace(model)
             program, request, weights = self._source
@@ -113,17 +120,36 @@ class Job:
             specs += [writer.tensor(weight.dtype, weight.shape, ()) for weight in weights]
             return writer.request(specs, self.settings.ranges, self.settings.assume)
 
+        # Only a bare graph that goes through our own back end can take the place of the trace.
+        frees = not (as_module or self.call.needs_stock)
         if self.call.dynamic_axes:
-            self._verdict = check_trace(model, args, request_for, as_module)
+            self._verdict = check_trace(model, args, request_for, as_module, frees)
 
-    def _take_script(self, model: Any, args: Sequence[Any]) -> None:
+    def _take_script(self, model: Any, args: Sequence[Any], frees: bool = False) -> None:
         program, writer = program_of(model, self.settings.method), self._writer()
         specs = self.settings.inputs
         if specs is None:
             is_module = isinstance(model, torch.jit.ScriptModule)
             function = model._c._get_method(self.settings.method) if is_module else model
             specs = script_specs(writer, function, args, is_module)
+        if frees:
+            specs = specs if isinstance(specs, str | Mapping) else list(specs)
+            self._free(
+                program, specs, writer, traced_inputs(self.path or model, self.settings.method)
+            )
         self._take(program, specs, writer, [])
+
+    def _free(
+        self, program: Any, specs: Specs, writer: SpecWriter, traced: list[str] | None
+    ) -> None:
+        """A model that does not remember its traced inputs must have been traced at the example."""
+        sizes = dict(writer.sizes)
+        if traced is not None or self.settings.inputs is not None:
+            sizes |= traced_sizes(program, specs, traced)
+        request = writer.request(specs, self.settings.ranges, self.settings.assume)
+        freed = free_program(program, request, sizes)
+        self._warnings += freed.warnings(with_guesses=True)
+        self._fixed = {each.name: (each.size, each.size) for each in freed.fixed}
 
     def _take_trace(self, graph: torch.Graph, weights: dict[str, torch.Tensor]) -> None:
         """For a traced graph, whose last inputs are the weights."""
@@ -141,6 +167,12 @@ class Job:
             specs.append(layout_of(example) + writer.tensor(kind.dtype(), kind.sizes(), names))
             if not value.debugName().isidentifier():
                 value.setDebugName(f"input_{index}")
+        if (freed := self._verdict.graph) is not None:
+            names_given = [value.debugName() for value in inputs]
+            for value, name in zip(freed.inputs(), names_given, strict=True):
+                if not name.isdigit():
+                    value.setDebugName(name)
+            graph = freed
         self._take(program_of(graph), specs, writer, list(weights.items()))
 
     def _take(
@@ -156,7 +188,7 @@ class Job:
 
     def _ranges(self, writer: SpecWriter) -> dict[str, tuple[int, int]]:
         """The user's, less the sizes for which the trace does not hold."""
-        ranges, verdict = dict(self.settings.ranges or {}), self._verdict
+        ranges, verdict = dict(self.settings.ranges or {}) | self._fixed, self._verdict
         for name, limit in verdict.limits.items():
             low, _ = ranges.get(name) or writer.default_ranges.get(name) or (1, limit)
             ranges[name] = (low, limit)

@@ -22,6 +22,8 @@ class Settings:
     lift_state: bool = False
     freeze_state: bool = False
     dequantize: bool = False
+    #: Frees the sizes that a trace baked in. That of a Python module is freed without it.
+    generalize: bool = False
     pick: Pick = ()
     dump_stages: StrPath | None = None
     #: Input specs, which take the place of example arguments and `dynamic_axes`.

@@ -1,7 +1,6 @@
 """Decides for which dims a trace holds."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,28 +25,10 @@ class Verdict:
     limits: dict[str, int] = field(default_factory=dict)
     #: Whether the trace differs from the module at a size of 0, or at unequal sizes of one label.
     needs_defaults: bool = False
-
-
-def check_trace(
-    model: torch.nn.Module,
-    args: Sequence[Any],
-    request_for: Callable[[dict[str, torch.Tensor], Tensors], Any],
-    as_module: bool = False,
-) -> Verdict:
-    """`request_for` takes the flat inputs by their traced names, and then the weights."""
-    subject = Subject(model, args, as_module)
-    trace = subject.trace(subject.example)
-    request = request_for(
-        dict(zip(trace.input_names, subject.example, strict=False)), trace.weights
-    )
-    analysis = Analysis(_native.analyze(program_of(trace.model), request))
-    if not analysis.symbols:
-        return Verdict()
-    anything = torch._C.Graph()
-    for _ in analysis.inputs:
-        anything.addInput("")
-    domain = Analysis(_native.analyze(program_of(anything), request))
-    return _Check(subject, trace, analysis, domain).run()
+    #: Sizes at which it differs.
+    counterexamples: list[Sizes] = field(default_factory=list)
+    #: The trace with its baked sizes freed. If there is one, the rest of the verdict is on that.
+    graph: torch.Graph | None = None
 
 
 def _agree(wanted: Tensors, got: Tensors | None) -> bool:
@@ -68,9 +49,18 @@ class _ModuleFailsError(Exception):
     pass
 
 
-class _Check:
-    def __init__(self, subject: Subject, trace: Trace, analysis: Analysis, domain: Analysis):
-        self.subject, self.trace, self.analysis, self.domain = subject, trace, analysis, domain
+class Check:
+    def __init__(
+        self, subject: Subject, trace: Trace, request: Any, freed: torch.Graph | None = None
+    ):
+        """With `freed`, it checks that graph, which was made from the trace."""
+        self.subject, self.trace, self.request = subject, trace, request
+        self.checked = trace if freed is None else replace(trace, model=freed, reads_sizes=True)
+        self.analysis = Analysis(_native.analyze(program_of(self.checked.model), request))
+        anything = torch._C.Graph()
+        for _ in self.analysis.inputs:
+            anything.addInput("")
+        self.domain = domain = Analysis(_native.analyze(program_of(anything), request))
         inputs = domain.inputs[: len(subject.example)]
         self.dims: list[tuple[Dim, ...]] = [value.shape or () for value in inputs]
         self.example = {
@@ -83,6 +73,8 @@ class _Check:
         self.tried = [self.example]
 
     def run(self) -> Verdict:
+        if not self.analysis.symbols:
+            return self.verdict
         for constraint in self.analysis.constraints:
             place = f" at {constraint.source}" if constraint.source else ""
             for name in constraint.pins:
@@ -90,7 +82,7 @@ class _Check:
         probes = Probes(self.analysis, self.example, len(self.trace.results))
         for changed in probes.near():
             self.probe(changed, [self.domain, self.analysis])
-            if not self.trace.reads_sizes:
+            if not self.checked.reads_sizes:
                 return self.verdict
         # Far from the example, sizes that the trace itself rejects are a constraint of the file.
         for changed in probes.far():
@@ -119,6 +111,7 @@ class _Check:
                 continue
             if place is None:
                 return
+            self.verdict.counterexamples.append(sizes)
             varied = [name for name, size in sizes.items() if size != self.example[name]]
             reason = ", ".join(f"{name}={sizes[name]}" for name in varied)
             changed = {name: sizes[name] for name in varied}
@@ -162,7 +155,7 @@ class _Check:
                 break
         else:
             raise _ModuleFailsError
-        got = self.subject.results(inputs, self.trace)
+        got = self.subject.results(inputs, self.checked)
         if _agree(wanted, got):
             return None
         # The module may take another path when it is traced, and may be random.
@@ -172,6 +165,8 @@ class _Check:
         if _agree(again.results, got):
             return None
         places = self.trace.places_unlike(again)
+        if not places and self.checked is not self.trace:
+            return "a size that was freed"
         return next((place for place in places if place not in self.unsteady_places), None)
 
     @cached_property

@@ -8,6 +8,7 @@ import secrets
 import warnings
 
 import claims
+import numpy as np
 import onnx
 import pytest
 import torch
@@ -48,15 +49,15 @@ def padded_to_odd(x):
 
 BAKED = {
     "loop": lambda x: torch.stack([x[:, i].exp() for i in range(x.size(1))]),
-    "divisor": lambda x: x.sum(1) / int(x.size(1)),
-    "padding": padded_to_odd,
-    "pinned": lambda x: x.reshape(x.size(0), int(x.size(1)), 1),
+    "a table of no known pattern": lambda x: x * torch.from_numpy(np.hanning(int(x.size(1)))),
+    "a divisor of no known form": lambda x: x / math.cos(int(x.size(1))),
     "branch on a large size": lambda x: x * 2 if x.size(1) > 3000 else x + 1,
     "branch on a derived size": lambda x: x * 2 if x.size(1) // 7 == 40 else x + 1,
     "branch on size 1": lambda x: x * 2 if int(x.size(1)) == 1 else x + 1,
     "limit in Python": lambda x: x * 2 if int(x.size(1)) > 500 else x + 1,
     "in a submodule": nn.Sequential(nn.Sequential(Call(lambda x: x * 2 if x.size(1) > 99 else -x))),
-    "random too": lambda x: torch.rand_like(x) * random.random() / int(x.size(1)),
+    "random too": lambda x: torch.rand_like(x) * random.random() / math.cos(int(x.size(1))),
+    "a cap": lambda x: x / min(int(x.size(1)), 100),
 }
 
 
@@ -66,6 +67,48 @@ def test_a_baked_dim_is_fixed_and_the_others_are_not(name):
     assert claims.dims(proto.graph.input[0]) == ["B", 14]
     assert "T cannot vary freely" in said
     assert "test_traced_modules.py:" in said
+
+
+FREED = {
+    "divisor": lambda x: x.sum(1) / int(x.size(1)),
+    "padding": padded_to_odd,
+    "pinned": lambda x: x.reshape(len(x), int(x.size(1)), 1),
+    "half": lambda x: x[:, : int(x.size(1)) // 2] * 14,
+    "mask": lambda x: x @ torch.from_numpy(np.tri(int(x.size(1)), dtype=np.float32)),
+    "assignment": lambda x: (
+        x.new_zeros(1, 3).expand(len(x), 3).clone().index_fill(1, torch.tensor(0), 2)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FREED)
+def test_a_second_trace_frees_a_baked_dim(name):
+    proto, said = export(FREED[name], torch.zeros(2, 14), axes={0: "B", 1: "T"})
+    assert (claims.dims(proto.graph.input[0]), said) == (["B", "T"], "")
+    for shape in ((1, 9), (5, 40)):
+        assert_matches(proto, Call(FREED[name]), torch.randn(shape))
+
+
+def test_a_baked_dim_is_freed_beside_one_that_cannot_be():
+    model = nn.Sequential(Call(lambda x: BAKED["loop"](x).view(-1, len(x))), Call(lambda x: x.t()))
+    proto, said = export(model, torch.zeros(2, 14), axes={0: "B", 1: "T"})
+    assert claims.dims(proto.graph.input[0]) == ["B", 14]
+    assert "T cannot vary freely" in said and "B cannot" not in said
+    assert_matches(proto, model, torch.randn(5, 14))
+
+
+def test_a_saved_trace_is_freed_on_request(tmp_path):
+    model = Call(lambda x: x.view(len(x), 1, -1).sum(2) / int(x.size(1)) + int(x.size(2)))
+    path, file = tmp_path / "m.pt", io.BytesIO()
+    torch.jit.trace(model, torch.ones(5, 11, 7)).save(path)
+    with pytest.warns(shapeprop.ShapeWarning, match="generalize=True"):
+        shapeprop.export_specs(path, ["f32[B,T,C]"], io.BytesIO())
+    with pytest.warns(shapeprop.ShapeWarning) as said:
+        shapeprop.export_specs(path, ["f32[B,T,C]"], file, generalize=True)
+    assert "'C' stays 7" in str(said[0].message) and "11 -> T" in str(said[1].message)
+    proto = onnx.load_from_string(file.getvalue())
+    assert claims.dims(proto.graph.input[0]) == ["B", "T", 7]
+    assert_matches(proto, model, torch.randn(2, 30, 7))
 
 
 def checked_tokens(x):
