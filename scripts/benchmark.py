@@ -1,6 +1,6 @@
 """Time shapeprop beside its peers, and on graphs that are built to be awkward. Linux only.
 
-scripts/run python scripts/benchmark.py [analyze] [annotate] [export] [awkward]
+scripts/run python scripts/benchmark.py [analyze] [generalize] [annotate] [export] [awkward]
 """
 
 import argparse
@@ -19,6 +19,7 @@ from pathlib import Path
 import onnx
 import torch
 from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
+from sweep_baked_traces import baked
 
 import shapeprop
 
@@ -110,6 +111,12 @@ def torchscript_pass(layers: int) -> Job:
     return partial(torch._C._jit_pass_propagate_shapes_on_graph, graph)
 
 
+@cache
+def with_sizes_baked(layers: int) -> torch.jit.ScriptModule:
+    model: torch.jit.ScriptModule = baked(loaded(layers), list(example()))
+    return model
+
+
 def exporting(export: Callable[..., object], layers: int) -> Job:
     return partial(export, loaded(layers), example(), io.BytesIO(), **EXPORT_OPTIONS)
 
@@ -120,6 +127,12 @@ CONTESTS: dict[str, dict[str, Callable[[int], Job]]] = {
         "shapeprop": lambda n: partial(shapeprop.analyze, frozen(n), SPECS),
         "TorchScript's symbolic shape pass": torchscript_pass,
         "copying the graph": lambda n: frozen(n).graph.copy,
+    },
+    "generalize": {
+        "shapeprop": lambda n: partial(
+            shapeprop.free_sizes, with_sizes_baked(n), SPECS, {"B": 2, "T": 11}
+        ),
+        "`analyze`, of the unbaked trace": lambda n: partial(shapeprop.analyze, frozen(n), SPECS),
     },
     "annotate": {
         "shapeprop": lambda n: partial(shapeprop.annotate, exported(n)),

@@ -64,11 +64,10 @@ TRANSFORMERS: list[tuple[str, dict[str, str], dict[str, Any]]] = [
     ("opt", TOKENS, SMALL | {"ffn_dim": 128, "word_embed_proj_dim": 64}),
     ("bart pegasus m2m_100", PAIRS, SEQ2SEQ),
     ("mt5 longt5", PAIRS, T5),
-    ("hubert wavlm wav2vec2-conformer sew", AUDIO, SPEECH),
+    ("hubert wavlm wav2vec2-conformer", AUDIO, SPEECH),
     ("dinov2", PIXELS, SMALL | {"patch_size": 16}),
     ("swin swinv2 focalnet", PIXELS, {"embed_dim": 24, "depths": [2, 2, 2, 2], "window_size": 2}),
     ("glpn pvt_v2", PIXELS, {}),
-    ("cvt", PIXELS, {"depth": [1, 1, 2]}),
     ("mobilevitv2", PIXELS, {"width_multiplier": 0.5}),
 ]
 

@@ -38,8 +38,14 @@ bool isGuess(Search& search, const Attempt& found, const Decision& decision) {
   return false;
 }
 
+struct Account {
+  std::vector<FreedLiteral> rewrites;
+  std::vector<FixedSize> fixed;
+  std::vector<std::string> warnings;
+};
+
 /// Lists the rewrites, and warns of each number that stays though an input size would fit too.
-void describe(Search& search, Walker& walker, const Attempt& found, Generalized& result) {
+void describe(Search& search, Walker& walker, const Attempt& found, Account& result) {
   std::map<std::string_view, bool> guesses;
   for (const Decision& decision : found.decisions) {
     const Literal& literal = decision.literal;
@@ -119,8 +125,9 @@ class Job {
     for (const FixedSize& each : result_.fixed)
       rewriter.fix(baked.map->pool().find(each.name).value(), each.size);
     eraseSizes(*baked.program.graph);
-    prove(sizes);
-    return std::move(result_);
+    Analysis proof = prove(sizes);
+    return {std::move(proof), std::move(result_.rewrites), std::move(result_.fixed),
+            std::move(result_.warnings)};
   }
 
  private:
@@ -156,7 +163,7 @@ class Job {
     }
   }
 
-  void prove(const Sizes& sizes) {
+  Analysis prove(const Sizes& sizes) {
     Attempt proof = walker_.attempt(narrowed(), std::nullopt);
     if (!proof.analysis) throw ModelError(proof.failure.reason);
     if (accepts(*proof.analysis->map, sizes) == false) {
@@ -173,13 +180,13 @@ class Job {
                                    "' was traced at 1, so a 1 that stands for it may stay");
       }
     }
-    result_.analysis = *std::move(proof.analysis);
+    return *std::move(proof.analysis);
   }
 
   const Request& request_;
   Traces& traces_;
   Walker walker_;
-  Generalized result_;
+  Account result_;
 };
 
 }  // namespace

@@ -154,9 +154,9 @@ jit::Value* LiteralRewriter::number(jit::Node* node, const Literal& literal,
     return graph_.insert(ops::scalar_tensor, {value},
                          {jit::NamedValue("dtype", stored->scalar_type())});
   }
-  const at::Tensor isElement =
-      at::arange(stored->numel(), stored->device()).view(stored->sizes()) ==
-      static_cast<int64_t>(literal.firstElement);
+  const at::Tensor isElement = at::arange(stored->numel(), stored->device())
+                                   .view(stored->sizes())
+                                   .eq(static_cast<int64_t>(literal.firstElement));
   return graph_.insert(ops::masked_fill, {old, graph_.insertConstant(isElement), value});
 }
 

@@ -39,14 +39,14 @@ def freed_by_retracing(first: Check) -> Verdict:
 def _verdicts(first: Check, names: list[str]) -> Iterator[Verdict]:
     """One for each further trace. That is made where the last reading failed, if it did."""
     others: list[Other] = []
+    # A size that the user's ranges fix is no name in the example's shapes.
+    example = first.domain.sizes_near(**first.example) or first.example
     other = _trace_at_new_sizes(first, names, 0)
     while other and any(other[1][name] != first.example[name] for name in first.verdict.fixed):
         others.append(other)
         programs = [(program_of(trace.model), sizes) for trace, sizes in others]
         try:
-            freed = free_program(
-                program_of(first.trace.model), first.request, first.example, programs
-            )
+            freed = free_program(program_of(first.trace.model), first.request, example, programs)
         except ModelError:
             return
         in_doubt = any(other[1][each.name] != each.size for each in freed.fixed)
