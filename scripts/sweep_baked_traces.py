@@ -209,7 +209,7 @@ def outcomes(case: dict[str, Any], stem: str) -> Iterator[str]:
             yield f"refused: {error}"
             continue
         if result.fixed:
-            yield f"refused: {result.fixed}"
+            yield f"refused: {result.fixed[0].message}"
             continue
         rewrites = str([(each.source, each.before, each.after) for each in result.rewrites])
         if rewrites not in known:

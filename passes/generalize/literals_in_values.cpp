@@ -71,6 +71,14 @@ void addNumber(const Step& step, Literal literal, const Samples& samples, const 
   } else {
     literal.readings = step.reader.ofNumber(samples, usage);
   }
+  // In a list of frequencies, a 0.1 is no evidence of `1/(T - 1)`.
+  if (literal.firstElement > 0 && literal.firstElement != Literal::kEveryElement &&
+      isSteady(samples)) {
+    std::erase_if(literal.readings, [](const Reading& each) {
+      return each.formula.power != 1 && each.cost >= SizeReader::kSizeMet &&
+             !each.sizes[0].isSymbol();
+    });
+  }
   if (literal.readings.size() == 1 && literal.keeps(0)) {
     step.reader.noticeNumber(samples[0]);
     return;

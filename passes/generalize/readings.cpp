@@ -10,6 +10,8 @@ namespace {
 
 constexpr int64_t kMaxStride = 64;
 constexpr size_t kMaxMet = 256;
+/// Sizes are derived only from so many of the latest met.
+constexpr int64_t kMaxRecent = 12;
 
 int costOfMet(Expr size) {
   return std::min(SizeReader::kSizeMet + size.node()->size, SizeReader::kDerived - 1);
@@ -121,7 +123,7 @@ void SizeReader::addSizesMet(Candidates& candidates, const Dims& suspect) const 
 void SizeReader::addDerived(Candidates& candidates, int cost) const {
   const int64_t number = candidates.magnitude();
   if (number <= 1) return;
-  const Dims sizes = inputs_ + met_;
+  const Dims sizes = inputs_ + subDims(met_, std::max<int64_t>(std::ssize(met_) - kMaxRecent, 0));
   for (size_t i = 0; i < sizes.size(); ++i) {
     const Expr size = sizes[i];
     const int64_t value = valueOf(size).value_or(0);
@@ -237,6 +239,14 @@ Readings SizeReader::ofPosition(int64_t number, const Dims& dims, size_t axis) c
     for (const Expr part :
          {floorDiv(dim, 2), ceilDiv(dim, 2), floorDiv(dim, 3), floorDiv(dim, 4)}) {
       candidates.offer(part, kKeptUnexplained);
+    }
+  }
+  // A window at the end or in the middle of a table.
+  for (const Expr size : dim.isConstant() ? sizesMet() : Dims()) {
+    const int cost = magnitude > kMaxStride ? kKeptUnexplained : kFarFetched;
+    const Expr middle = floorDiv(dim, 2);
+    for (const Expr edge : {dim - size, middle + size, middle - size, middle - size + 1}) {
+      candidates.offer(edge, cost);
     }
   }
   addDerived(candidates, kFarFetched);

@@ -175,6 +175,10 @@ Readings SizeReader::ofNumber(const Samples& samples, const Usage& usage) const 
         const int cost = costOf(sources[i], offset, formula, usage);
         if (cost >= kFarFetched && isSteady(samples)) continue;
         const Expr expr = sources[i].size() + offset;
+        // The traces differ in a size, and yet agree on this number.
+        const auto changes = [&](Expr symbol) { return varies(symbol); };
+        if (offset != 0 && isSteady(samples) && std::ranges::any_of(expr.symbols(), changes))
+          continue;
         if (!expr.isConstant() && fits(expr, samples, formula)) {
           readings.push_back({{expr}, cost, formula});
         } else if (expr.isConstant() && offset == 0 && scale == 1) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "csrc/shape/kernels/axes.h"
 #include "passes/generalize/readings.h"
@@ -74,6 +75,7 @@ class SizeReader::Regrouping {
       factorize(dims[axis].simplified(), known, factors);
       for (const Expr factor : factors) choices_.push_back(placementsOf(factor, axis, spans[axis]));
     }
+    offerPermutation(dims, *sizes);
     place(0, 0);
     return ranked(std::move(readings_));
   }
@@ -95,6 +97,25 @@ class SizeReader::Regrouping {
       values.push_back(*value);
     }
     return values;
+  }
+
+  /// The operand's own dims in another order, as in the shift of relative positions.
+  void offerPermutation(const Dims& dims, const std::vector<int64_t>& sizes) {
+    if (sizes == left_ || wild_ != SIZE_MAX || !std::ranges::is_permutation(sizes, left_)) return;
+    Dims permuted;
+    std::vector<int64_t> unused = sizes;
+    for (size_t slot = 0; slot < left_.size(); ++slot) {
+      const auto axis = std::ranges::find(unused, left_[slot]);
+      permuted.push_back(literal_[slot] ? dims[axis - unused.begin()].simplified()
+                                        : target_[slot].simplified());
+      *axis = 0;
+    }
+    // Dims of size 1 move without any such shift.
+    const auto isLong = [](int64_t size) { return size > 1; };
+    if (!std::ranges::equal(sizes | std::views::filter(isLong),
+                            left_ | std::views::filter(isLong))) {
+      readings_.push_back({permuted, 1});
+    }
   }
 
   std::vector<Placement> placementsOf(Expr factor, size_t axis, Range span) const {

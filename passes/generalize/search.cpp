@@ -12,7 +12,7 @@ namespace shapeprop {
 namespace {
 
 /// The search for better readings gives up after walking this many nodes.
-constexpr int64_t kMaxWork = 1000000;
+constexpr int64_t kMaxWork = 200000;
 /// Two readings are changed at once only among this many.
 constexpr size_t kMaxPaired = 12;
 /// How far above each traced size a domain is sampled. Its period is at most this in most models.

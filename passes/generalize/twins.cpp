@@ -59,7 +59,8 @@ Twins::Twins(jit::Graph& graph, const std::vector<jit::Graph*>& others) {
       const jit::Node* twin = theirs[std::min(i, theirs.size() - 1)];
       if (own[i]->kind() != twin->kind() || own[i]->outputs().size() != twin->outputs().size() ||
           !std::ranges::equal(own[i]->inputs(), twin->inputs(), corresponds)) {
-        throw ModelError("the traces take different steps from " + siteOf(own[i]).str() +
+        const jit::Node* parting = i + 1 < own.size() ? own[i] : twin;
+        throw ModelError("the traces take different steps from " + siteOf(parting).str() +
                          " on, so a size decides a branch or a loop there. Script that code.");
       }
       twins_[own[i]].push_back(twin);

@@ -142,6 +142,8 @@ class Walker::Walk {
     std::string_view op = node->kind().toUnqualString();
     if (op.ends_with('_') && !op.ends_with("__")) op.remove_suffix(1);
     const Step step{node, traces_.operators.find(node).schema, op, arguments, *reader_, traces_};
+    // Keys are of the arguments as stated, so that one choice does not undo its neighbour.
+    std::string call;
     for (size_t i = 0; i < arguments.size(); ++i) {
       std::vector<Literal> found;
       try {
@@ -152,7 +154,10 @@ class Walker::Walk {
         if (traces_.twins.differ(node, i)) doubt(node, {});
         doubtOfUnread(node, i);
       }
-      for (Literal& literal : found) decide(node, arguments, std::move(literal));
+      if (!found.empty() && call.empty()) {
+        for (const Fact& argument : arguments) call += " " + argument.str();
+      }
+      for (Literal& literal : found) decide(node, call, arguments, std::move(literal));
     }
     try {
       if (Dims counts = countsOf(step); !counts.empty()) counts_[node] = std::move(counts);
@@ -162,7 +167,7 @@ class Walker::Walk {
     }
   }
 
-  void decide(jit::Node* node, Facts& arguments, Literal literal) {
+  void decide(jit::Node* node, const std::string& call, Facts& arguments, Literal literal) {
     if (literal.readings.empty()) {
       doubt(node, literal.stated);
       return;
@@ -172,7 +177,7 @@ class Walker::Walk {
         std::format("{} {} {}.{} {}", site.op,
                     site.line > 0 ? site.location() : std::to_string(attempt_.progress.first),
                     literal.argument, literal.firstElement, literal.number);
-    for (const Fact& argument : arguments) key += " " + argument.str();
+    key += call;
     for (const Reading& reading : literal.readings) key += describe(reading.sizes);
     const auto choice = attempt_.choices.find(key);
     const size_t chosen = choice == attempt_.choices.end() ? 0 : choice->second;

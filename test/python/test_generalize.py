@@ -83,6 +83,8 @@ SEQUENCES = {
     "gram": lambda m, x, b, t, c: x.transpose(1, 2) @ x / (t * c),
     "scale": lambda m, x, b, t, c: x * t**-0.5 + x * math.log(t),
     "scale_of_the_width": lambda m, x, b, t, c: scores(x) / math.sqrt(c) * 0.5,
+    "end_of_a_table": lambda m, x, b, t, c: x + m.table[64 - t :],
+    "swapped": lambda m, x, b, t, c: torch.cat([scores(x)] * 2, 2).view(b, 2 * t, t),
     "lengths": lambda m, x, b, t, c: torch.full((b,), t),
     "repeated": lambda m, x, b, t, c: x[:, 0].repeat_interleave(t, 0) + x.flatten(0, 1),
     "pooled": lambda m, x, b, t, c: F.avg_pool1d(x.transpose(1, 2), t),
@@ -100,7 +102,7 @@ SEQUENCES = {
     "relative": lambda m, x, b, t, c: m.table[torch.from_numpy(distances(t) + t - 1)],
     "clipped": lambda m, x, b, t, c: m.table[torch.from_numpy(distances(t).clip(-3, 3) + 3)],
     "alibi": lambda m, x, b, t, c: (
-        scores(x)[:, None] - constant(np.multiply.outer([0.5, 0.3, 0.1], abs(distances(t))))
+        scores(x)[:, None] - constant(np.multiply.outer([0.5, 0.3, 0.07], abs(distances(t))))
     ),
     "sinusoids": lambda m, x, b, t, c: x + sinusoids(t),
 }
@@ -149,7 +151,7 @@ def test_images_are_freed(name):
         lambda m, x, b, t, c: m.table[None].repeat(b, 1, 1),
         lambda m, x, b, t, c: x.sum(0) / b,
         lambda m, x, b, t, c: x.repeat(2, 1, 1)[:, :2] / 2,
-        lambda m, x, b, t, c: torch.zeros(b, t),
+        lambda m, x, b, t, c: x.sum() + torch.zeros(b, t),
     ],
 )
 @pytest.mark.filterwarnings("ignore::shapeprop.ShapeWarning")

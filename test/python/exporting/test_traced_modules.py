@@ -98,7 +98,7 @@ def test_a_baked_dim_is_freed_beside_one_that_cannot_be():
 
 
 def test_a_saved_trace_is_freed_on_request(tmp_path):
-    model = Call(lambda x: x.view(len(x), 1, -1).sum(2) / int(x.size(1)) + int(x.size(2)))
+    model = Call(lambda x: x.view(*map(int, x.shape)).sum(1) / int(x.size(1)) + int(x.size(2)))
     path, file = tmp_path / "m.pt", io.BytesIO()
     torch.jit.trace(model, torch.ones(5, 11, 7)).save(path)
     with pytest.warns(shapeprop.ShapeWarning, match="generalize=True"):
