@@ -16,6 +16,15 @@ class TripMerger : public Merger {
   }
 };
 
+/// A list that grows on each trip would otherwise be summarized whole each time.
+Fact withoutCovered(const Fact& list, const Fact& covered) {
+  if (!covered.is(Fact::Kind::List) || !covered.hasItems()) return list;
+  const Facts& items = list.items();
+  const auto added = std::ranges::mismatch(items, covered.items(), &Fact::sharesData).in1;
+  const Fact element = summarize(Fact::list(Facts(added, items.end())).asList());
+  return Fact(ListFact::summary(std::ssize(items), element)).withId(list.id());
+}
+
 }  // namespace
 
 const Fact& Findings::of(const jit::Value* value) const {
@@ -57,12 +66,20 @@ void Findings::forgetInside(jit::Node* node) {
 void Findings::commit() {
   const Pool::LoopBody varying(SymbolMap::instance().pool());
   TripMerger merger;
+  std::map<std::pair<const void*, size_t>, Fact> lastLists;
   for (Record& record : log_) {
     if (record.value != nullptr && record.value->unique() >= values_.size()) {
       values_.resize(2 * record.value->unique() + 1);
     }
     std::optional<Fact>& held = record.value != nullptr ? values_[record.value->unique()]
                                                         : uses_[{record.user, record.position}];
+    if (held && held->is(Fact::Kind::List) && !held->hasItems() &&
+        record.fact.is(Fact::Kind::List) && record.fact.hasItems()) {
+      Fact& last =
+          lastLists[{record.value != nullptr ? static_cast<const void*>(record.value) : record.user,
+                     record.position}];
+      record.fact = withoutCovered(record.fact, std::exchange(last, record.fact));
+    }
     held = held ? merger.merge(*held, record.fact) : std::move(record.fact);
   }
   log_.clear();

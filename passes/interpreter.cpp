@@ -210,6 +210,7 @@ Facts Interpreter::evaluateLoop(jit::Node* node, const Facts& arguments) {
   loop.retract = [&] { findings_.retractTo(mark); };
   loop.maxUnrolled = thorough ? kMaxUnrolledTrips : 0;
   loop.mayPeel = thorough;
+  loop.identity = node;
 
   ++loopDepth_;
   const auto leave = c10::make_scope_exit([&] { --loopDepth_; });

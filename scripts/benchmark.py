@@ -167,35 +167,44 @@ def print_contests(jobs: list[str], layers: int, runs: int) -> None:
 
 
 def awkward_bodies(scale: float) -> Iterator[tuple[str, list[str]]]:
-    """The statements of functions of `x`, an f32[B,3,H,W], and of `w`, an f32[3,3,3,3]."""
+    """The statements of functions of `x`, an f32[B,3,H,W], of `w`, an f32[3,3,3,3], and of `rows`,
+    a list of tensors that each have a batch of their own."""
     nodes, layers, symbols, parts = (round(n * scale) for n in (100_000, 200, 2_000, 10_000))
     block = "x = x.view(x.size(0), 3, -1, x.size(3)).relu()"
     yield f"{nodes:,} nodes", [block] * (nodes // 5)
     yield f"{layers} strided convolutions", ["x = torch.conv2d(x, w, None, 2, 1)"] * layers
     selections = ["x = x[x > 0]", "y = torch.cat([y, x.nonzero().flatten()])"] * (symbols // 2)
     yield f"{symbols:,} data-dependent symbols", ["y = x.flatten()", *selections, "x = y"]
-    depth = round(8 * scale)
+    depth = max(round(20 * scale), 1)
     loops = ["  " * i + f"for i{i} in range(x.size({2 + i % 2})):" for i in range(depth)]
     growth = "  " * depth + "y = torch.cat([y, x[:1] if bool(y.sum() > 0) else x])"
     yield f"loops nested {depth} deep", ["y = x", *loops, growth, "x = y"]
     pieces = ", ".join(f"x[:{1 + i % 50}]" for i in range(parts))
     yield f"a `cat` of {parts:,} tensors", [f"x = torch.cat([{pieces}])"]
+    inputs, branches, loops = (round(n * scale) for n in (100, 1_000, 100))
+    additions = [f"y = y + rows[{i}]" for i in range(inputs)]
+    yield f"a sum of {inputs} inputs", ["y = rows[0]", *additions, "x = y"]
+    crops = [(f"if x.size(2) > {i + 2}:", "  x = x[:, :, 1:]") for i in range(branches)]
+    yield f"{branches:,} branches on a size", [line for pair in crops for line in pair]
+    trips = [f"for i in range({2 * loops}):", "  parts.append(x[:, :, i:])"]
+    yield f"{2 * loops} unrolled trips", ["parts = [x]", *trips, "x = torch.cat(parts, 2)"]
 
 
 def print_awkward(runs: int) -> bool:
-    print("| Graph | `analyze` | At half the size |\n|---|---|---|")
+    print("| Graph | `analyze` | At a tenth of the size |\n|---|---|---|")
 
     def cost_of(body: list[str]) -> Cost:
-        source = "\n  ".join(["def f(x, w):", *body, "return x\n"])
+        source = "\n  ".join(["def f(x, w, rows: List[Tensor]):", *body, "return x\n"])
         function = torch.jit.CompilationUnit(source).f
-        specs = ["f32[B,3,H,W]", "f32[3,3,3,3]"]
+        rows = ",".join(f"f32[B{i},4]" for i in range(max(source.count("+ rows["), 1)))
+        specs = ["f32[B,3,H,W]", "f32[3,3,3,3]", f"[{rows}]"]
         return measure(lambda: lambda: shapeprop.analyze(function, specs).outputs, runs)
 
     within = True
-    for (name, body), (_, half) in zip(awkward_bodies(1), awkward_bodies(0.5), strict=True):
+    for (name, body), (_, tenth) in zip(awkward_bodies(1), awkward_bodies(0.1), strict=True):
         cost = cost_of(body)
         within &= cost.seconds < AWKWARD_SECONDS and cost.megabytes < AWKWARD_MEGABYTES
-        print(f"| {name} | {cost} | {cost_of(half)} |", flush=True)
+        print(f"| {name} | {cost} | {cost_of(tenth)} |", flush=True)
     return within
 
 

@@ -14,6 +14,46 @@ constexpr int kMaxRounds = 200;
 
 bool isUnlimited(Expr maxTrips) { return maxTrips.bounds().lo >= int64_t{1} << 62; }
 
+/// The loops that are being solved, one inside another. Each round of one solves those inside it
+/// again, which costs a power of the depth. So in a deep nest a loop starts from its last solution,
+/// which mostly holds at once but has no closed forms.
+class Nest {
+ public:
+  Nest() { ++state().depth; }
+  Nest(const Nest&) = delete;
+  Nest& operator=(const Nest&) = delete;
+  ~Nest() {
+    if (--state().depth == 0) state() = {};
+  }
+
+  static bool isDeep() { return state().isDeep |= state().depth > kMaxExactDepth; }
+  /// Null if the loop is to be solved afresh.
+  static const LoopHypothesis* recall(const Loop& loop) {
+    const auto found = state().solutions.find(keyOf(loop));
+    return isDeep() && found != state().solutions.end() ? &found->second : nullptr;
+  }
+  static void remember(const Loop& loop, const LoopHypothesis& solution) {
+    if (loop.identity != nullptr && isDeep())
+      state().solutions.insert_or_assign(keyOf(loop), solution);
+  }
+
+ private:
+  static constexpr int kMaxExactDepth = 4;
+  /// A user's rule may run an analysis of its own.
+  using Key = std::pair<const SymbolMap*, const void*>;
+  struct State {
+    int depth = 0;
+    bool isDeep = false;
+    std::map<Key, LoopHypothesis> solutions;
+  };
+
+  static Key keyOf(const Loop& loop) { return {&SymbolMap::instance(), loop.identity}; }
+  static State& state() {
+    thread_local State state;
+    return state;
+  }
+};
+
 struct TripCount {
   /// The loop makes no more trips than this.
   std::optional<Expr> limit;
@@ -34,12 +74,15 @@ class Induction {
   /// Walks the body until the hypothesis reproduces itself.
   void solve() {
     const Pool::LoopBody inBody(map_.pool());
+    const Nest nest;
+    if (const LoopHypothesis* earlier = Nest::recall(loop_)) hypothesis_.anticipate(*earlier);
     for (int round = 0; round < kMaxRounds; ++round) {
       const Heap::Checkpoint checkpoint = map_.heap().checkpoint();
       const bool walked = walkBody();
       if (!walked && round == 0) return;
       const bool revised = walked ? hypothesis_.revise(last_) : hypothesis_.dropClosedForms();
-      if (!revised && !map_.heap().linkedOldObjectsSince(checkpoint)) return;
+      if (!revised && !map_.heap().linkedOldObjectsSince(checkpoint))
+        return Nest::remember(loop_, hypothesis_);
       retract();
     }
     throw Undecidable("a loop does not settle");
@@ -196,7 +239,7 @@ LoopResult walkLoop(const Loop& loop) {
     SymbolMap::instance().heap().forgetNonzeroCounts();
     Induction induction(loop, limit, index, state.proceed, state.carried);
     induction.solve();
-    if (!mayPeel || induction.isExact()) return induction.finish();
+    if (!mayPeel || Nest::isDeep() || induction.isExact()) return induction.finish();
     if (const auto found = induction.hiddenLimit(); found && !isUnlimited(*found)) {
       // The body's facts may be sharper once its index is bounded.
       induction.retract();

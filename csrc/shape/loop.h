@@ -24,6 +24,8 @@ struct Loop {
   int64_t maxUnrolled = 0;
   /// Whether the first trip may be walked apart, when that gives a better result.
   bool mayPeel = false;
+  /// Tells this loop from others, when an outer loop walks it again.
+  const void* identity = nullptr;
 };
 
 struct LoopResult {

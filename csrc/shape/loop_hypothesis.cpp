@@ -67,6 +67,16 @@ bool LoopHypothesis::revise(const Outcome& outcome) {
   return changed;
 }
 
+void LoopHypothesis::anticipate(const LoopHypothesis& earlier) {
+  knowledge_ = Cond(true);
+  revisions_.clear();
+  earlier_ = &earlier;
+  for (size_t i = 0; i < carried_.size(); ++i)
+    carried_[i] = merge(carried_[i], earlier.carried_.at(i));
+  for (const auto& [id, fact] : earlier.objects_) objects_[id] = merge(stateOf(id), fact);
+  earlier_ = nullptr;
+}
+
 bool LoopHypothesis::dropClosedForms() {
   const size_t before = unknowns_.size();
   const auto drop = [&](Expr expr) {
@@ -99,13 +109,15 @@ bool LoopHypothesis::holdsAfterBody(Expr a, Expr b) const {
 }
 
 Expr LoopHypothesis::integers(Expr guess, Expr next) {
-  if (guess == next && isInvariant(guess)) return guess;
+  if (earlier_ != nullptr ? earlier_->isInvariant(next) : guess == next && isInvariant(guess))
+    return guess;
   bool taken = false;
   for (const auto& [from, to, revised] : revisions_) {
     if (from == guess && to == next) return revised;
     taken |= revised == guess;
   }
   const auto revised = [&] {
+    if (earlier_ != nullptr) return unknownCovering(guess, next);
     if (std::ranges::find(unknowns_, guess) != unknowns_.end()) {
       // Two places share a symbol only while they keep getting the same value.
       const bool covers = guess.bounds().contains(boundsUnder(knowledge_, next));
@@ -134,6 +146,7 @@ Expr LoopHypothesis::unknownCovering(Expr guess, Expr next) {
 }
 
 Expr LoopHypothesis::elementIntegers(Expr guess, Expr next) {
+  if (earlier_ != nullptr && !isWildcard(next)) return guess;
   const Range range = boundsUnder(knowledge_, next);
   if (isWildcard(guess) ? guess.bounds().contains(range)
                         : isInvariant(guess) && holdsAfterBody(guess, next)) {
@@ -150,6 +163,7 @@ Fact LoopHypothesis::unpaired(const Fact& fact) {
 }
 
 Fact LoopHypothesis::identify(const Fact& merged, ObjectId a, ObjectId b) {
+  if (earlier_ != nullptr && !earlier_->ownIds_.contains(b)) return merged.withId(a);
   if (ownIds_.contains(a)) {
     heap().mayBeSame(a, b);
     return merged.withId(a);

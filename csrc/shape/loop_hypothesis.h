@@ -25,6 +25,8 @@ class LoopHypothesis : private Merger {
   Facts install() const;
   /// Weakens the guess to cover what the body made of it. Returns whether it changed.
   bool revise(const Outcome& outcome);
+  /// Weakens the guess wherever that of an earlier solution of the same loop had to be weakened.
+  void anticipate(const LoopHypothesis& earlier);
   /// Gives up every closed form. Returns whether there was one.
   bool dropClosedForms();
   /// Writes the state after `trips` trips into the heap, and returns the carried values.
@@ -52,9 +54,10 @@ class LoopHypothesis : private Merger {
   /// Identities that stand for a different object on each trip.
   std::set<ObjectId> ownIds_;
 
-  // For one call of `revise`.
+  // For one call of `revise` or `anticipate`.
   Cond knowledge_;
   std::vector<std::tuple<Expr, Expr, Expr>> revisions_;
+  const LoopHypothesis* earlier_ = nullptr;
 };
 
 }  // namespace shapeprop

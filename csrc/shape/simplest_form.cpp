@@ -123,19 +123,34 @@ class Simplifier {
     return found;
   }
 
+  /// Drops each constraint that follows from the others, the later ones first.
   void prune(const Cond& known) {
-    const auto followsFromOthers = [&](size_t index) {
+    if (open_.size() > kMaxPruned) return;
+    try {
       const Pool::Scope scope(pool_);
-      bool possible = pool_.assume(known);
-      for (size_t i = 0; possible && i < open_.size(); ++i) {
-        possible = i == index || pool_.assume(open_[i].condition);
+      prune(open_, pool_.assume(known));
+    } catch (const Overflow&) {  // NOLINT(bugprone-empty-catch): they stay.
+    }
+    std::erase_if(open_, [](const Constraint& each) { return each.condition.isTrue(); });
+  }
+
+  /// Goes by halves, so that each is assumed few times. All those outside `part` are assumed.
+  void prune(std::span<Constraint> part, bool isPossible) {
+    if (part.size() <= 1) {
+      for (Constraint& constraint : part) {
+        if (!isPossible || constraint.condition.simplified().isTrue())
+          constraint.condition = Cond(true);
       }
-      return !possible || open_[index].condition.simplified().isTrue();
-    };
-    for (size_t i = open_.size() <= kMaxPruned ? open_.size() : 0; i-- > 0;) {
+      return;
+    }
+    const auto first = part.first(part.size() / 2);
+    const auto second = part.subspan(first.size());
+    for (const auto& [assumed, tried] : {std::pair(first, second), {second, first}}) {
       try {
-        if (followsFromOthers(i)) open_.erase(open_.begin() + static_cast<ptrdiff_t>(i));
-      } catch (const Overflow&) {  // NOLINT(bugprone-empty-catch): it stays.
+        const Pool::Scope scope(pool_);
+        const auto assume = [&](const Constraint& each) { return pool_.assume(each.condition); };
+        prune(tried, isPossible && std::ranges::all_of(assumed, assume));
+      } catch (const Overflow&) {  // NOLINT(bugprone-empty-catch): they stay.
       }
     }
   }

@@ -67,6 +67,7 @@ Fact loop(const Call& call) {
          "the body does not take and give the loop's variables");
   const int mark = pool().symbolCount();
   Loop loop;
+  loop.identity = &body;
   loop.maxTrips = call.given(0) ? call.integer(0) : std::numeric_limits<int64_t>::max();
   loop.enter = call.given(1) ? truthOf(call[1]) : Cond(true);
   // The condition is carried too, since the body may change its rank.
@@ -122,6 +123,7 @@ Fact scan(const Call& call) {
   }
   const Cond reached = gt(*length, 0);
   Loop loop;
+  loop.identity = &body;
   loop.maxTrips = *length;
   for (size_t i = 0; i < states; ++i) loop.carried.push_back(call[i]);
   const auto step = [&](Facts inputs) {
