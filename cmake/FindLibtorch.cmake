@@ -2,6 +2,7 @@
 # Torch's own CMake package would demand a CUDA toolkit for PyPI's default wheel.
 #
 # Targets: Libtorch::torch, and Libtorch::python for code that binds to torch's Python types.
+# Libtorch_RELEASE is the version without its patch level, which does not matter to the ABI.
 find_path(Libtorch_INCLUDE_DIR torch/library.h HINTS "${Libtorch_HINT}/include")
 foreach(name c10 torch_cpu torch_python)
   find_library(Libtorch_${name} ${name} HINTS "${Libtorch_HINT}/lib")
@@ -17,6 +18,7 @@ if(Libtorch_INCLUDE_DIR)
     list(APPEND Libtorch_VERSION ${Libtorch_parts})
   endforeach()
   list(JOIN Libtorch_VERSION . Libtorch_VERSION)
+  string(REGEX MATCH "^[0-9]+\\.[0-9]+" Libtorch_RELEASE "${Libtorch_VERSION}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${Libtorch_headers})
 endif()
 

@@ -102,4 +102,19 @@ std::optional<Sizes> sizesNear(SymbolMap& map, const Sizes& wanted) {
   return search.assignFrom(0) ? std::optional(search.sizes) : std::nullopt;
 }
 
+std::vector<std::string> warningsOfPins(SymbolMap& map) {
+  std::vector<std::string> warnings;
+  for (const auto& [condition, site, pins] : requirementsOf(map)) {
+    if (pins.empty()) continue;
+    std::string text;
+    for (const std::string& name : pins) text += (text.empty() ? "" : " and ") + name;
+    text += " cannot vary freely: " + site.str() + (site.module.empty() ? "" : ",");
+    text += " demands " + condition;
+    warnings.push_back(text +
+                       ". If a trace baked that size in, generalize may free it: export takes "
+                       "generalize=True, and its command --generalize.");
+  }
+  return warnings;
+}
+
 }  // namespace shapeprop

@@ -124,6 +124,11 @@ std::vector<std::string> ExportGraph::settleState(Program& program, Request& req
   const Slots afresh = policy == State::Freeze ? slots : slotsSetOnce(program, stateless, slots);
   if (!afresh.empty()) {
     for (const Slot& slot : afresh) frozen.push_back(slot.path);
+    if (policy != State::Freeze) {
+      warnings.push_back(
+          "the model sets '" + c10::Join("', '", frozen) +
+          "' from the sizes of its first input; the export works them out on every call");
+    }
     freeze(program, afresh);
     slots = analyzeCopy(stateless);
   }

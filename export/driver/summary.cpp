@@ -7,6 +7,7 @@
 
 #include "csrc/expr/parser.h"
 #include "csrc/shape/kernels/contents.h"
+#include "csrc/shape/requirements.h"
 
 namespace shapeprop {
 namespace {
@@ -109,7 +110,8 @@ ExportSummary summarize(const ExportGraph& graph, std::vector<std::string> input
   }
   summary.frozen = graph.frozen;
   summary.isQuantized = graph.isQuantized;
-  summary.warnings = graph.warnings;
+  summary.warnings = warningsOfPins(*summary.analysis.map);
+  std::ranges::copy(graph.warnings, std::back_inserter(summary.warnings));
   return summary;
 }
 

@@ -6,39 +6,45 @@ if(NOT EXISTS ${Libtorch_INCLUDE_DIR}/pybind11)
 endif()
 set(package ${PROJECT_BINARY_DIR}/python/shapeprop)
 
-function(shapeprop_module name source)
-  Python_add_library(${name} MODULE WITH_SOABI ${source})
-  target_link_libraries(${name} PRIVATE shapeprop_core ${ARGN})
+# FOLDER is inside the package. That of the modules which link libtorch names its version, so that
+# one wheel can hold them for several.
+function(shapeprop_module name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 module "" "" "SOURCES;LIBRARIES")
+  Python_add_library(${name} MODULE WITH_SOABI ${module_SOURCES})
+  target_link_libraries(${name} PRIVATE shapeprop_core ${module_LIBRARIES})
   target_include_directories(${name} SYSTEM PRIVATE ${Libtorch_INCLUDE_DIR})
   # Glue gains nothing from the optimiser, and compiles much faster without it.
   target_compile_options(${name} PRIVATE -O0)
+  file(RELATIVE_PATH core ${package}/${folder} ${package}/lib)
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden
-                        LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
+                        LIBRARY_OUTPUT_DIRECTORY ${package}/${folder}
+                        INSTALL_RPATH "$ORIGIN;$ORIGIN/${core}")
   if(SKBUILD)
-    install(TARGETS ${name} LIBRARY DESTINATION .)
+    install(TARGETS ${name} LIBRARY DESTINATION ${folder})
   endif()
 endfunction()
 
-shapeprop_module(_native jit_module.cpp shapeprop Libtorch::python)
-target_sources(_native PRIVATE export.cpp)
-shapeprop_module(_onnx_native onnx_module.cpp)
-target_sources(_onnx_native PRIVATE inspection.cpp)
-shapeprop_module(_rules rules_module.cpp shapeprop)
-shapeprop_module(_signals signals_module.cpp)
+set(for_torch lib/torch-${Libtorch_RELEASE})
+shapeprop_module(_onnx_native . SOURCES onnx_module.cpp inspection.cpp)
+shapeprop_module(_signals . SOURCES signals_module.cpp)
+shapeprop_module(_native ${for_torch} SOURCES jit_module.cpp export.cpp
+                 LIBRARIES shapeprop Libtorch::python)
+shapeprop_module(_rules ${for_torch} SOURCES rules_module.cpp LIBRARIES shapeprop)
+shapeprop_module(_saved ${for_torch} SOURCES saved_module.cpp
+                 LIBRARIES shapeprop nlohmann_json::nlohmann_json)
 
 # What Python must know before it loads any native code.
 if(SKBUILD)
-  set(library lib/libshapeprop.so)
+  set(library libshapeprop.so)
   set(prefix .)
   install(FILES ${package}/_build.py DESTINATION .)
   install(FILES ../_shapeprop_command.py DESTINATION ${SKBUILD_PLATLIB_DIR})
 else()
-  set(library ../../libshapeprop.so)
+  set(library ../../../../libshapeprop.so)
   set(prefix ../..)
 endif()
 file(CONFIGURE OUTPUT ${package}/_build.py CONTENT [[
 VERSION = "@PROJECT_VERSION@"
-TORCH_VERSION = "@Libtorch_VERSION@"
 LIBRARY = "@library@"
 CMAKE_PREFIX = "@prefix@"
 ]])

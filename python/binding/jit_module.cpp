@@ -3,10 +3,11 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/jit/python/pybind.h>
 
-#include "csrc/shape/example.h"
 #include "csrc/shape/requirements.h"
 #include "passes/analysis.h"
 #include "passes/generalize/generalize.h"
+#include "passes/saved_model.h"
+#include "passes/signature.h"
 #include "passes/source.h"
 #include "passes/specialize/specialize.h"
 #include "python/binding/errors.h"
@@ -55,10 +56,17 @@ void bindAnalysis(py::module_& module) {
            })
       .def("sizes_near",
            [](const Analysis& self, const Sizes& wanted) { return sizesNear(*self.map, wanted); })
-      .def("tied_sizes",
-           [](const Analysis& self, const Sizes& example) { return tiedSizes(*self.map, example); })
+      .def("warnings_of_pins",
+           [](const Analysis& self) {
+             py::list texts;
+             for (const std::string& text : warningsOfPins(*self.map))
+               texts.append(py::bytes(text));
+             return texts;
+           })
       .def_property_readonly("graph", [](const Analysis& self) { return self.program.graph; });
   module.def("analyze", &analyze);
+  module.def("signature_of", &signatureOf);
+  module.def("traced_inputs", &tracedInputs);
   module.def("propagate_shapes", &propagateShapes);
 }
 
@@ -93,6 +101,9 @@ void bindGeneralize(py::module_& module) {
 }  // namespace shapeprop
 
 PYBIND11_MODULE(_native, module) {
+  // Two builds of one torch may differ in their pybind11, and then do not know each other's types.
+  if (py::detail::get_type_info(typeid(torch::jit::Graph)) == nullptr)
+    throw py::import_error("its pybind11 is not the one that shapeprop was built with");
   shapeprop::translateErrors();
   shapeprop::bindAnalysis(module);
   shapeprop::bindRewriting(module);

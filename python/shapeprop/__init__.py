@@ -13,7 +13,7 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 from shapeprop._build import VERSION
 from shapeprop.errors import Error, ModelError, ShapeWarning, UsageError
-from shapeprop.installation import cmake_prefix_path, library_path, require_torch
+from shapeprop.installation import cmake_prefix_path, library_path, native_module, require_torch
 
 __version__ = VERSION
 
@@ -30,9 +30,6 @@ _WITH_TORCH = {
     "signatures": ["signature"],
     "specialization": ["specialize"],
     "verification": ["Verification", "verify"],
-    # These link to torch's libraries, which only importing torch brings in.
-    "_native": [],
-    "_rules": [],
 }
 _HOMES = {name: home for home, names in (_WITHOUT_TORCH | _WITH_TORCH).items() for name in names}
 
@@ -57,6 +54,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name in ("_native", "_rules"):
+            return native_module(name)
         home = _HOMES.get(name, name)
         if (
             not home.isidentifier()

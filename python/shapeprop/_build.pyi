@@ -1,4 +1,3 @@
 VERSION: str
-TORCH_VERSION: str
 LIBRARY: str
 CMAKE_PREFIX: str

@@ -177,25 +177,9 @@ def analyze_program(
     """`analyze`, for a caller that has loaded the model and made its program already."""
     specs = specs_or_signature(program, model, inputs, method)
     analysis = Analysis(on_own_thread(_native.analyze, program, request_of(specs, ranges, assume)))
-    if inputs:
-        warn_of_pinned_sizes(analysis, stacklevel=4)
+    for warning in analysis._native.warnings_of_pins() if inputs else ():
+        warnings.warn(warning.decode(errors="replace"), ShapeWarning, stacklevel=3)
     return analysis
-
-
-def warn_of_pinned_sizes(analysis: Analysis, stacklevel: int = 2) -> None:
-    """Give a `ShapeWarning` for each constraint that leaves a dynamic dim hardly any choice."""
-    for constraint in analysis.constraints:
-        if not constraint.pins:
-            continue
-        place = f" at {constraint.source}" if constraint.source else ""
-        place += f", in {constraint.module}," if constraint.module else ""
-        warnings.warn(
-            f"{' and '.join(constraint.pins)} cannot vary freely: {constraint.op}{place} demands "
-            f"{constraint}. If a trace baked that size in, generalize may free it: export takes "
-            "generalize=True, and its command --generalize.",
-            ShapeWarning,
-            stacklevel=stacklevel,
-        )
 
 
 def propagate_shapes(

@@ -13,6 +13,8 @@ from typing import BinaryIO
 from shapeprop.errors import UsageError
 
 _RESAVE = "build the model, and save it with torch.jit.script(model).save(PATH) or torch.jit.trace"
+_ALWAYS_UNPACKED_BYTES = 1 << 28
+_MAX_UNPACKED_RATIO = 100
 _PICKLE_BYTES_SEARCHED = 1 << 16
 # The protocol and a first opcode. Raw weights may begin with any one byte.
 _PICKLE_START = re.compile(rb"\x80[\2-\5](\x8a\n|[\x95c}\](])")
@@ -92,3 +94,27 @@ def kind_of(file: BinaryIO) -> Kind:
         with archive.open(members["data.pkl"]) as pickled:
             is_module = b"_modules" in pickled.read(_PICKLE_BYTES_SEARCHED)
         return Kind.MODULE if is_module else Kind.STATE_DICT
+
+
+def check_torchscript(path: str | os.PathLike[str]) -> None:
+    """Raise `UsageError`, and say what the file is, unless it is TorchScript."""
+    with opened(path) as file:
+        kind = kind_of(file)
+    if kind is not Kind.TORCHSCRIPT:
+        is_onnx = kind is Kind.OTHER and Path(path).suffix == ".onnx"
+        hint = "; for an ONNX file, use annotate" if is_onnx else ""
+        raise UsageError(f"{path} is {kind.value}{hint}")
+
+
+def check_archive(path: str | os.PathLike[str]) -> None:
+    """torch skips the checksums, and would crash on a damaged file or load another model."""
+    check_torchscript(path)
+    with opened(path) as file, unzipped(file) as archive:
+        members = archive.infolist()
+        limit = max(_ALWAYS_UNPACKED_BYTES, _MAX_UNPACKED_RATIO * os.fstat(file.fileno()).st_size)
+        if (size := sum(member.file_size for member in members)) > limit:
+            raise UsageError(f"{file.name} is corrupt, or too large: it unpacks to {size:,} bytes")
+        for member in members:
+            with archive.open(member) as data:
+                while data.read(1 << 20):
+                    pass

@@ -105,6 +105,11 @@ class Inspection:
         return [*self.summary["assumptions"], *(entry["condition"] for entry in self.constraints)]
 
     @cached_property
+    def definitions(self) -> dict[str, str]:
+        """What each short name stands for that an output has in place of a long dim."""
+        return dict(json.loads(self.native.metadata("shapeprop.definitions") or "{}"))
+
+    @cached_property
     def dims(self) -> dict[str, list[Dim]]:
         """The dims of each input that is a tensor of known rank, over the names in `ranges`."""
         pairs = zip(self.inputs, self.summary["inputs"], strict=True)

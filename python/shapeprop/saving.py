@@ -10,9 +10,8 @@ import torch
 from torch.jit.mobile import _get_model_bytecode_version
 
 from shapeprop.errors import UsageError
-from shapeprop.file_kinds import opened, unzipped
+from shapeprop.file_kinds import check_torchscript, opened, unzipped
 from shapeprop.files import StrPath, check_torchscript_target, replacing, resolved
-from shapeprop.loading import check_torchscript
 
 #: The records that torch writes from the module itself.
 _OF_THE_MODULE = re.compile(

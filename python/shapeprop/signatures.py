@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ import torch
 from shapeprop import _native
 from shapeprop.errors import UsageError
 from shapeprop.jobs import Model, Specs, program_of, request_of
-from shapeprop.specs import short_dtype
+from shapeprop.specs import encoded_request
 from shapeprop.traces import spec_of, traced_inputs
 
 Entry = dict[str, Any]
@@ -39,29 +39,8 @@ def specs_or_signature(program: Any, model: Model, inputs: Specs, method: str = 
 
 
 def signature_at(program: Any, example: Specs) -> list[str]:
-    inputs = bound_inputs(program, example)
-    example_sizes: dict[str, int] = {}
-    # One for each dim of the inputs, in order.
-    dims = []
-    for size in (
-        size for entry in inputs if entry["given"] for shape in dims_of(entry) for size in shape
-    ):
-        if not isinstance(size, int):
-            raise UsageError(f"a dim of an example is a number, not '{size}'")
-        dims.append(f"S{len(example_sizes)}" if size else "0")
-        if size:
-            example_sizes[dims[-1]] = size
-
-    def filled(names: list[str]) -> list[str]:
-        remaining = iter(names)
-        return _specs(inputs, lambda _: next(remaining))
-
-    # Each tie makes the analysis more exact, which may show further ties.
-    while ties := _native.analyze(program, request_of(filled(dims))).tied_sizes(example_sizes):
-        dims = [ties.get(dim, dim) for dim in dims]
-    symbols = dict.fromkeys(dim for dim in dims if not dim.isdigit())
-    names = {symbol: f"S{index}" for index, symbol in enumerate(symbols)}
-    return filled([names.get(dim, dim) for dim in dims])
+    specs: list[str] = _native.signature_of(program, encoded_request(example, None, ())[0])
+    return specs
 
 
 def bound_inputs(program: Any, specs: Specs) -> list[Entry]:
@@ -91,24 +70,3 @@ def _example_specs(example: object) -> Specs:
 
 def _is_shape(items: list[object] | tuple[object, ...]) -> bool:
     return isinstance(items, torch.Size) or (bool(items) and all(type(n) is int for n in items))
-
-
-def _specs(inputs: list[Entry], dim: Callable[[int | str], str]) -> list[str]:
-    def spec(entry: Entry) -> str:
-        if entry["kind"] == "tensor":
-            return f"{short_dtype(entry['dtype'])}[{','.join(map(dim, entry['shape']))}]"
-        items = [spec(item) for item in entry.get("items", [])]
-        if entry["kind"] == "dict":
-            pairs = zip(map(spec_of, entry["keys"]), items, strict=True)
-            return "{" + ",".join(map(":".join, pairs)) + "}"
-        if "items" in entry:
-            return ("({})" if entry["kind"] == "tuple" else "[{}]").format(",".join(items))
-        at_run_time = entry["kind"] != "str" and not isinstance(entry.get("value", 0), int | float)
-        return str(entry["kind"]) if at_run_time else spec_of(entry.get("value"))
-
-    return [
-        ("" if all(earlier["given"] for earlier in inputs[:index]) else entry["name"] + ":")
-        + spec(entry)
-        for index, entry in enumerate(inputs)
-        if entry["given"]
-    ]

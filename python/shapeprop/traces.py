@@ -1,22 +1,19 @@
 """The inputs at which a model was traced, as specs with numbers for dims."""
 
 import os
-import pickle
-import zipfile
 from typing import Any
 
 import torch
 
+from shapeprop import _native
 from shapeprop.errors import UsageError
-from shapeprop.files import StrPath
 from shapeprop.jobs import Model
 
 
 def traced_inputs(model: Model, method: str = "forward") -> list[str] | None:
     """None if the model does not remember them. A file does, but a module loaded from it not."""
     if isinstance(model, str | os.PathLike):
-        values = _stored_in_file(model).get(method)
-        return None if values is None else [spec_of(value) for value in values]
+        return _native.traced_inputs(os.fsencode(model), method.encode(errors="replace")) or None
     if isinstance(model, torch.jit.ScriptModule):
         if not model._c._has_method(method):
             return None
@@ -51,37 +48,3 @@ def _spec_of_type(jit_type: Any) -> str | None:
     if jit_type.kind() != "TensorType" or jit_type.sizes() is None or jit_type.dtype() is None:
         return None
     return f"{jit_type.dtype()}{jit_type.sizes()}"
-
-
-class _ShapeUnpickler(pickle.Unpickler):
-    """Reads tensors without their data, and calls nothing that the file names.
-
-    `torch.jit.load(_restore_shapes=True)` reads the same record, but writes the traced sizes
-    into the graph's types.
-    """
-
-    def find_class(self, module: str, name: str) -> Any:
-        if module == "torch" and name.endswith("Storage"):
-            return torch.serialization.StorageType(name).dtype
-        if (module, name) == ("torch._utils", "_rebuild_tensor_v2"):
-            return lambda dtype, _, shape, *__: torch.empty(shape, dtype=dtype, device="meta")
-        if module == "torch.jit._pickle":
-            return lambda value, *_: value
-        if (module, name) == ("collections", "OrderedDict"):
-            return dict
-        raise pickle.UnpicklingError(f"it holds a {module}.{name}")
-
-    def persistent_load(self, pid: Any) -> Any:
-        return pid[1]
-
-
-def _stored_in_file(path: StrPath) -> dict[str, list[object]]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            for name in archive.namelist():
-                if name.partition("/")[2] == "traced_inputs.pkl":
-                    stored = _ShapeUnpickler(archive.open(name)).load()
-                    return {method: list(values) for method, values in stored.items()}
-    except Exception as error:  # Unpickling corrupt bytes can raise anything.
-        raise UsageError(f"cannot read the traced inputs in {path}: {error}") from error
-    return {}

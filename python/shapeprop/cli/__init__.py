@@ -24,7 +24,7 @@ SUBCOMMANDS = {
     "generalize": "free the sizes that a trace baked in",
     "stats": "count the signatures of the models in a folder",
 }
-_NEED_TORCH = ("export", "generalize", "stats")
+_NEED_TORCH = ("generalize", "stats")
 
 
 class _Parser(argparse.ArgumentParser):

@@ -58,6 +58,7 @@ def _describe(file: Inspection) -> None:
     outputs = [[port.name, port.type] for port in file.outputs]
     section("Inputs", ([port.name, port.type] for port in file.inputs))
     section("Outputs", outputs)
+    section(tables.DEFINITIONS_TITLE, file.definitions.items())
     if any(not symbol["input"] for symbol in file.summary["symbols"].values()):
         section(tables.FRESH_TITLE, tables.fresh(file.report, outputs, origins=True))
     section(

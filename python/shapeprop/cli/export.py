@@ -1,24 +1,21 @@
 """`shapeprop export`: a TorchScript file to ONNX with exact shapes."""
 
 import argparse
+import json
+import os
+import warnings
 from pathlib import Path
 from typing import Any
 
 from shapeprop.cli import options
-from shapeprop.cli.export_summary import describe
-from shapeprop.cli.generalize import add_trace_options, generalized
-from shapeprop.cli.staging import failed_name, publish, staged
-from shapeprop.cli.terminal import section
-from shapeprop.errors import ModelError, UsageError
-from shapeprop.exporting import Summary, export_specs
-from shapeprop.files import StrPath, check_onnx_target
-from shapeprop.jobs import program_of
-from shapeprop.loading import load
-from shapeprop.signatures import specs_or_signature
-from shapeprop.verification import Run, Verification, read_example, verify, write_example
+from shapeprop.cli.export_summary import Outcome, describe
+from shapeprop.errors import ShapeWarning, UsageError
+from shapeprop.file_kinds import check_archive
+from shapeprop.files import check_onnx_target
+from shapeprop.installation import native_module, require_torch
+from shapeprop.specs import encoded_request
 
 _OPSETS = range(9, 25)
-_INCONCLUSIVE = 3
 
 
 def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
@@ -75,7 +72,7 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
     parser.add_argument(
         "--generalize", action="store_true", help="first free the sizes that a trace baked in"
     )
-    add_trace_options(parser)
+    options.add_trace_options(parser)
     group = parser.add_argument_group("checking")
     group.add_argument(
         "--verify", action="store_true", help="compare both models at several valid sizes"
@@ -107,85 +104,52 @@ def _names(words: list[str]) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    options.load_libraries(args)
-    model = load(args.model)
+    check_archive(args.model)
     if Path(args.target).exists() and Path(args.target).samefile(args.model):
         raise UsageError(f"{args.target} is the model itself; name another file to write")
     check_onnx_target(args.target)
-    example = None if args.example is None else read_example(args.example)
-    if args.generalize:
-        freed = generalized(args.model, args)
-        model = freed.model
-        fixed = {each.name: (each.size, each.size) for each in freed.fixed}
-        args.ranges = list((dict(args.ranges) | fixed).items())
-    elif args.other_traces:
+    if args.other_traces and not args.generalize:
         raise UsageError("--other-trace needs --generalize")
-    if not (args.verify or example):
-        describe(args.target, _export(model, args.target, args))
+    settings = {
+        "method": args.method,
+        "simplify": args.simplify,
+        "lift_state": args.lift_state,
+        "freeze_state": args.freeze_state,
+        "dequantize": args.dequantize,
+        "pick": _names(args.pick),
+        "dump_stages": args.dump_stages or "",
+        "opset_version": args.opset,
+        "input_names": _names(args.input_names),
+        "output_names": _names(args.output_names),
+    }
+    is_plain = not (args.verify or args.example is not None or args.generalize or args.libraries)
+    if is_plain and (model := _loaded_by_libtorch(args.model)):
+        _export_by_libtorch(model, args, settings)
         return 0
-    with staged(args.target) as file:
-        summary = _export(model, file, args)
-        checked = verify(
-            model,
-            file,
-            summary,
-            method=args.method,
-            example=example,
-            rtol=args.rtol,
-            atol=args.atol,
-        )
-        written = str(failed_name(args.target, ".onnx")) if checked.failure else args.target
-        publish(file, written)
-    describe(written, summary)
-    _report(checked)
-    if checked.failure:
-        raise ModelError(_explained(checked.failure, written, args.target))
-    return 0 if checked.status == "passed" else _INCONCLUSIVE
+    require_torch()
+    from shapeprop.cli import checked_export
+
+    return checked_export.run(args, settings)
 
 
-def _export(model: Any, target: StrPath, args: argparse.Namespace) -> Summary:
-    # Only the file, not the loaded model, remembers the inputs of a trace.
-    specs = args.inputs or specs_or_signature(
-        program_of(model, args.method), args.model, (), args.method
-    )
-    return export_specs(
-        model,
-        specs,
-        target,
-        method=args.method,
-        simplify=args.simplify,
-        lift_state=args.lift_state,
-        freeze_state=args.freeze_state,
-        dequantize=args.dequantize,
-        pick=_names(args.pick),
-        dump_stages=args.dump_stages,
-        opset_version=args.opset,
-        input_names=_names(args.input_names),
-        output_names=_names(args.output_names),
-        **options.domain_of(args),
-    )
+def _loaded_by_libtorch(path: str) -> Any:
+    """None if that is not enough, as for operators that a Python package registers."""
+    try:
+        return native_module("_saved").SavedModel(os.fsencode(path))
+    except UsageError:
+        return None
 
 
-def _report(checked: Verification) -> None:
-    rows = (
-        (
-            " ".join(f"{name}={size}" for name, size in run.sizes.items()),
-            run.status,
-            run.values,
-            run.detail,
-        )
-        for run in checked.runs
-    )
-    section(f"Verification {checked.status}", rows)
-    section("Left unchecked", ((gap,) for gap in checked.gaps))
+def _export_by_libtorch(model: Any, args: argparse.Namespace, settings: dict[str, Any]) -> None:
+    def encoded(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(encoded, value))
+        return value.encode(errors="replace") if isinstance(value, str) else value
 
-
-def _explained(failure: Run, written: str, target: str) -> str:
-    """Also saves the inputs."""
-    lines = [f"the export does not match the model, so it is in {written} and not in {target}"]
-    if failure.origin:
-        lines.append(f"The first value that differs is {failure.origin}.")
-    if failure.inputs:
-        write_example(saved := failed_name(target, ".npz"), failure.inputs)
-        lines.append(f"The inputs are in {saved}, which --example takes.")
-    return "\n".join(lines)
+    given = {name: encoded(value) for name, value in settings.items()}
+    given["dump_stages"] = os.fsencode(settings["dump_stages"])
+    request = encoded_request(args.inputs, **options.domain_of(args))
+    summary = json.loads(model.export(os.fsencode(args.target), *request, **given))
+    for warning in summary.pop("warnings"):
+        warnings.warn(warning, ShapeWarning, stacklevel=1)
+    describe(args.target, Outcome(**summary))

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 from collections import Counter
 
 from shapeprop.cli import options, tables
@@ -21,27 +20,8 @@ def add_parser(subparsers: options.Subparsers) -> argparse.ArgumentParser:
     parser.add_argument("target", metavar="OUT", help="the file to write, which may be IN")
     options.add_domain_options(parser)
     options.add_model_options(parser)
-    add_trace_options(parser)
+    options.add_trace_options(parser)
     return parser
-
-
-def add_trace_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--traced-at",
-        action="extend",
-        type=_sizes,
-        default=[],
-        metavar="B=5,T=11",
-        help="the sizes in the trace, if the file does not remember them",
-    )
-    parser.add_argument(
-        "--other-trace",
-        dest="other_traces",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="the same model traced at other sizes, which settles what one trace leaves open",
-    )
 
 
 def generalized(path: str, args: argparse.Namespace) -> Generalized:
@@ -78,10 +58,3 @@ def run(args: argparse.Namespace) -> int:
     save_in_place_of(args.source, result.model, args.target)
     say(f"Wrote {args.target}")
     return 0
-
-
-def _sizes(text: str) -> list[tuple[str, int]]:
-    size = r"\s*([^=,]+?)\s*=\s*(\d{1,18})[\s,]*"
-    if not re.fullmatch(f"(?>{size})+", text):
-        raise argparse.ArgumentTypeError(f"expected sizes such as B=5,T=11, not '{text}'")
-    return [(name, int(number)) for name, number in re.findall(size, text)]

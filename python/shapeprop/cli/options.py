@@ -60,6 +60,25 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_trace_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--traced-at",
+        action="extend",
+        type=sizes,
+        default=[],
+        metavar="B=5,T=11",
+        help="the sizes in the trace, if the file does not remember them",
+    )
+    parser.add_argument(
+        "--other-trace",
+        dest="other_traces",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="the same model traced at other sizes, which settles what one trace leaves open",
+    )
+
+
 def domain_of(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords `ranges` and `assume` of a job."""
     return {"ranges": ranges_of(args), "assume": args.assume}

@@ -16,6 +16,7 @@ Rows = list[list[str]]
 # The table by submodule goes as deep as fits in this many rows.
 _MAX_SUBMODULE_ROWS = 40
 _STORED = {"prim::GetAttr", "prim::Constant", "prim::Param"}
+DEFINITIONS_TITLE = "Names for long dims"
 FRESH_TITLE = "Sizes that the inputs do not determine"
 
 
@@ -36,6 +37,7 @@ def print_summary(
     shown = [*outputs, *submodules(report), *([row[0]] for row in constraints)]
     section("Inputs", inputs)
     section("Outputs", outputs)
+    section(DEFINITIONS_TITLE, definitions(report, None if every_symbol else shown))
     section(
         "Domain", _domain(report) + ([] if output_names else [["input tensors are contiguous"]])
     )
@@ -112,16 +114,27 @@ def _domain(report: Entry) -> Rows:
     return [[line] for line in [*ranges, *report["assumptions"]]]
 
 
+def definitions(report: Entry, shown: Rows | None) -> Rows:
+    """The short names that the rows `shown` use, or all."""
+    words = {word for row in shown or [] for word in re.findall(r"\w+", row[-1])}
+    return [
+        [name, symbol["definition"]]
+        for name, symbol in report["symbols"].items()
+        if "definition" in symbol and (shown is None or name in words)
+    ]
+
+
 def fresh(report: Entry, shown: Rows | None, *, origins: bool) -> Rows:
     """The symbols that the rows `shown` use, or all. `origins` adds the node that makes each."""
-    words = {word for row in shown or [] for word in re.findall(r"\w+", row[-1])}
+    using = [*shown, *definitions(report, shown)] if shown else []
+    words = {word for row in using for word in re.findall(r"\w+", row[-1])}
     first: dict[str, Entry] = {}
     for value in report["values"] if origins else ():
         for word in re.findall(r"\w+", f"{describe(value)} {value.get('contents', '')}"):
             first.setdefault(word, value)
     rows = []
     for name, symbol in report["symbols"].items():
-        if not symbol["input"] and (shown is None or name in words):
+        if not symbol["input"] and "definition" not in symbol and (shown is None or name in words):
             ends = {"at least": symbol["min"], "at most": symbol.get("limit", symbol["max"])}
             bounds = [f"{word} {end}" for word, end in ends.items() if end is not None]
             varies = ["not always the same number"] if symbol.get("varies") else []

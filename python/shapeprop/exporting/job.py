@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from shapeprop import _native
-from shapeprop.analysis import Analysis, warn_of_pinned_sizes
+from shapeprop.analysis import Analysis
 from shapeprop.errors import ShapeWarning, UsageError
 from shapeprop.exporting.arguments import SpecWriter, layout_of, named_axes, script_specs
 from shapeprop.exporting.bridge import Bridge, exporter_lock
@@ -228,17 +228,11 @@ class Job:
     def _summarize(self, native: Any) -> Summary:
         """Also gives the export's warnings."""
         summary = Summary.of(native, self.training, self._nesting)
-        warn_of_pinned_sizes(summary.analysis)
         said = self._warnings + [
             f"dynamic_axes names '{key}', which is neither an input nor an output"
             for key in self._output_axes
             if key not in summary.output_names
         ]
-        if summary.frozen and not self.settings.freeze_state:
-            said.append(
-                f"the model sets {', '.join(map(repr, summary.frozen))} from the sizes of "
-                "its first input; the export works them out on every call"
-            )
         for warning in said + native.warnings:
             warnings.warn(warning, ShapeWarning, stacklevel=2)
         return summary

@@ -1,13 +1,12 @@
 """What an export says of itself to its caller."""
 
 import math
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from shapeprop.analysis import Analysis, Constraint
+from shapeprop.analysis import Analysis
 
 
 @dataclass(frozen=True)
@@ -68,10 +67,3 @@ class Summary:
             nesting,
             native.places,
         )
-
-
-def constraints_on_inputs(analysis: Analysis) -> list[Constraint]:
-    """Without those on sizes that depend on data, which a caller has no way to check."""
-    symbols = analysis._summary["symbols"]
-    of_data = {name for name, symbol in symbols.items() if not symbol["input"]}
-    return [c for c in analysis.constraints if of_data.isdisjoint(re.findall(r"\w+", c.condition))]
