@@ -243,7 +243,8 @@ Readings SizeReader::ofPosition(int64_t number, const Dims& dims, size_t axis) c
   }
   // A window at the end or in the middle of a table.
   for (const Expr size : dim.isConstant() ? sizesMet() : Dims()) {
-    const int cost = magnitude > kMaxStride ? kKeptUnexplained : kFarFetched;
+    const bool isRound = magnitude % 8 == 0 || magnitude % 10 == 0;
+    const int cost = magnitude <= kMaxStride ? kFarFetched : isRound ? kKeptUnexplained : kDerived;
     const Expr middle = floorDiv(dim, 2);
     for (const Expr edge : {dim - size, middle + size, middle - size, middle - size + 1}) {
       candidates.offer(edge, cost);

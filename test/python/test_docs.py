@@ -65,7 +65,7 @@ def test_cpp_in_the_manual_is_code_that_is_compiled(page, position, source):
 
 
 def test_the_page_on_sizes(capsys):
-    names = {}
+    names = {"__name__": "__main__"}
     exec(blocks("docs/sizes.md", "python")[1], names)
     printed = capsys.readouterr().out
     assert printed.split() == blocks("docs/sizes.md", "text")[1].split()

@@ -105,7 +105,8 @@ def test_a_saved_trace_is_freed_on_request(tmp_path):
         shapeprop.export_specs(path, ["f32[B,T,C]"], io.BytesIO())
     with pytest.warns(shapeprop.ShapeWarning) as said:
         shapeprop.export_specs(path, ["f32[B,T,C]"], file, generalize=True)
-    assert "'C' stays 7" in str(said[0].message) and "11 -> T" in str(said[1].message)
+    text = "\n".join(str(each.message) for each in said)
+    assert "'C' stays 7" in text and "11 -> T" in text
     proto = onnx.load_from_string(file.getvalue())
     assert claims.dims(proto.graph.input[0]) == ["B", "T", 7]
     assert_matches(proto, model, torch.randn(2, 30, 7))
