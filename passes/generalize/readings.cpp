@@ -139,10 +139,11 @@ void SizeReader::addDerived(Candidates& candidates, int cost) const {
       candidates.offer(size * times, usual ? possible : unlikely);
     }
     for (int64_t stride = 2; stride <= kMaxStride && value / stride + 1 >= number; ++stride) {
-      const bool usual = value % stride == 0 && (stride & (stride - 1)) == 0;
+      const int odd = (stride & (stride - 1)) == 0 ? 0 : 2;
+      const bool usual = value % stride == 0 && odd == 0;
       if (value / stride > number) continue;
-      candidates.offer(floorDiv(size, stride), usual ? possible : unlikely + 1);
-      candidates.offer(ceilDiv(size, stride), unlikely + 2);
+      candidates.offer(floorDiv(size, stride), usual ? possible : unlikely + 1 + odd);
+      candidates.offer(ceilDiv(size, stride), unlikely + 2 + odd);
     }
     candidates.offerNear(size * 2, 1, unlikely + 2);
     for (size_t j = 0; j <= i && (i < inputs_.size() || number % value == 0); ++j) {

@@ -48,7 +48,8 @@ Readings SizeReader::ofPadding(int64_t before, int64_t after, Expr dim,
   for (const Expr size : sizesMet()) {
     if (size == dim) continue;
     if (valueOf(size) == padded) {
-      const bool related = dim.isConstant() || sharesSymbol(size, dim);
+      // The same amount at both ends is a filter's margin, unless a constraint says otherwise.
+      const bool related = (dim.isConstant() || sharesSymbol(size, dim)) && before != after;
       const int cost = isTelling ? kDerived : related && total > 0 ? keeping : kKeptUnexplained;
       offerHalved(size - dim, cost);
       offerAtOneEnd(size - dim, total == 0 ? cost + 1 : cost);
