@@ -58,7 +58,7 @@ std::optional<Role> roleOf(std::string_view op, std::string_view argument) {
   const bool isFactory =
       op.starts_with("new_") || among(op, {"zeros", "ones", "full", "empty", "rand", "randn",
                                            "randint", "affine_grid_generator", "resize"});
-  if ((isFactory && argument == "size") || op == "NumToTensor" ||
+  if ((isFactory && argument == "size") || among(op, {"NumToTensor", "tensor", "as_tensor"}) ||
       (op == "arange" && among(argument, {"start", "end"})) ||
       among(argument, {"steps", "window_length"}) ||
       (among(op, {"eye", "randperm"}) && among(argument, {"n", "m"})) ||

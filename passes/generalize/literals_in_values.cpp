@@ -8,7 +8,7 @@ namespace {
 
 using Kind = Fact::Kind;
 
-constexpr int kMaxCountDistance = 6;
+constexpr int kMaxCountDistance = 8;
 constexpr int64_t kMaxListed = 8;
 constexpr size_t kMaxShapes = 24;
 

@@ -189,6 +189,13 @@ Readings SizeReader::ofNumber(const Samples& samples, const Usage& usage) const 
       }
     }
   }
+  // The last of the relative positions, at which they are clamped.
+  for (const Expr size : sizesMet()) {
+    const bool isCounted = std::ranges::find(usage.counts, size) != usage.counts.end();
+    if ((isCounted || size.isSymbol()) && number > 2 * kMaxOffset && fits(size * 2 - 1, samples)) {
+      readings.push_back({{size * 2 - 1}, isCounted ? kInputSize : kSizeMet});
+    }
+  }
   if (isSteady(samples)) {
     readings.insert(readings.begin(), Reading{{0}, keeping});
     return ranked(std::move(readings));

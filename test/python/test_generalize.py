@@ -85,6 +85,7 @@ SEQUENCES = {
     "scale_of_the_width": lambda m, x, b, t, c: scores(x) / math.sqrt(c) * 0.5,
     "end_of_a_table": lambda m, x, b, t, c: x + m.table[64 - t :],
     "swapped": lambda m, x, b, t, c: torch.cat([scores(x)] * 2, 2).view(b, 2 * t, t),
+    "clamped": lambda m, x, b, t, c: (torch.arange(t) * 3).clamp(0, 2 * t - 1),
     "lengths": lambda m, x, b, t, c: torch.full((b,), t),
     "repeated": lambda m, x, b, t, c: x[:, 0].repeat_interleave(t, 0) + x.flatten(0, 1),
     "pooled": lambda m, x, b, t, c: F.avg_pool1d(x.transpose(1, 2), t),
