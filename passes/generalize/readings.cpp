@@ -139,10 +139,11 @@ void SizeReader::addDerived(Candidates& candidates, int cost) const {
       candidates.offer(size * times, usual ? possible : unlikely);
     }
     for (int64_t stride = 2; stride <= kMaxStride && value / stride + 1 >= number; ++stride) {
-      const bool usual = value % stride == 0 && (stride & (stride - 1)) == 0;
+      const int odd = (stride & (stride - 1)) == 0 ? 0 : 2;
+      const bool usual = value % stride == 0 && odd == 0;
       if (value / stride > number) continue;
-      candidates.offer(floorDiv(size, stride), usual ? possible : unlikely + 1);
-      candidates.offer(ceilDiv(size, stride), unlikely + 2);
+      candidates.offer(floorDiv(size, stride), usual ? possible : unlikely + 1 + odd);
+      candidates.offer(ceilDiv(size, stride), unlikely + 2 + odd);
     }
     candidates.offerNear(size * 2, 1, unlikely + 2);
     for (size_t j = 0; j <= i && (i < inputs_.size() || number % value == 0); ++j) {
@@ -243,7 +244,8 @@ Readings SizeReader::ofPosition(int64_t number, const Dims& dims, size_t axis) c
   }
   // A window at the end or in the middle of a table.
   for (const Expr size : dim.isConstant() ? sizesMet() : Dims()) {
-    const int cost = magnitude > kMaxStride ? kKeptUnexplained : kFarFetched;
+    const bool isRound = magnitude % 8 == 0 || magnitude % 10 == 0;
+    const int cost = magnitude <= kMaxStride ? kFarFetched : isRound ? kKeptUnexplained : kDerived;
     const Expr middle = floorDiv(dim, 2);
     for (const Expr edge : {dim - size, middle + size, middle - size, middle - size + 1}) {
       candidates.offer(edge, cost);
