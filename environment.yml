@@ -35,3 +35,4 @@ dependencies:
   - pip:
       - expecttest
       - onnx-shape-inference
+      - tritonclient

@@ -29,7 +29,7 @@ target_link_libraries(cmake_example PRIVATE Libtorch::torch nlohmann_json::nlohm
 target_precompile_headers(cmake_example REUSE_FROM jit_passes)
 add_dependencies(tests cmake_example)
 
-# Only clang can link these: see scripts/fuzz. They need no libtorch.
+# Only clang can link these: see scripts/checks/fuzz. They need no libtorch.
 function(shapeprop_fuzzer name)
   add_executable(${name}_fuzzer fuzz/${name}_fuzzer.cpp)
   target_link_libraries(${name}_fuzzer PRIVATE core ${ARGN})

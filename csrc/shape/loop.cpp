@@ -30,9 +30,9 @@ class Nest {
   /// Null if the loop is to be solved afresh.
   static const LoopHypothesis* recall(const Loop& loop) {
     const auto found = state().solutions.find(keyOf(loop));
-    return isDeep() && found != state().solutions.end() ? &found->second : nullptr;
+    return isDeep() && found != state().solutions.end() ? found->second.get() : nullptr;
   }
-  static void remember(const Loop& loop, const LoopHypothesis& solution) {
+  static void remember(const Loop& loop, const std::shared_ptr<LoopHypothesis>& solution) {
     if (loop.identity != nullptr && isDeep())
       state().solutions.insert_or_assign(keyOf(loop), solution);
   }
@@ -44,7 +44,7 @@ class Nest {
   struct State {
     int depth = 0;
     bool isDeep = false;
-    std::map<Key, LoopHypothesis> solutions;
+    std::map<Key, std::shared_ptr<LoopHypothesis>> solutions;
   };
 
   static Key keyOf(const Loop& loop) { return {&SymbolMap::instance(), loop.identity}; }
@@ -69,7 +69,7 @@ class Induction {
         enter_(std::move(enter)),
         limited_(!isUnlimited(maxTrips)),
         maxTrips_(limited_ ? maxTrips - firstIndex : 0),
-        hypothesis_(std::move(carried)) {}
+        solution_(std::make_shared<LoopHypothesis>(std::move(carried))) {}
 
   /// Walks the body until the hypothesis reproduces itself.
   void solve() {
@@ -82,7 +82,7 @@ class Induction {
       if (!walked && round == 0) return;
       const bool revised = walked ? hypothesis_.revise(last_) : hypothesis_.dropClosedForms();
       if (!revised && !map_.heap().linkedOldObjectsSince(checkpoint))
-        return Nest::remember(loop_, hypothesis_);
+        return Nest::remember(loop_, solution_);
       retract();
     }
     throw Undecidable("a loop does not settle");
@@ -214,7 +214,8 @@ class Induction {
   Cond enter_;
   bool limited_;
   Expr maxTrips_;
-  LoopHypothesis hypothesis_;
+  std::shared_ptr<LoopHypothesis> solution_;
+  LoopHypothesis& hypothesis_ = *solution_;
   Outcome last_;
   Cond proceed_;
 };

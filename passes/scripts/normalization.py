@@ -1,4 +1,4 @@
-"""Norms and variances. `passes/decompose/normalizations.cpp` chooses among those with no decorator."""
+"""Norms and variances. `normalizations.cpp` chooses among those with no decorator."""
 
 
 def centred_along(x: Tensor, axes: list[int]):

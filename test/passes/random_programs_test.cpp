@@ -23,7 +23,7 @@ std::string describe(uint64_t seed, const RandomProgram& program) {
   return text + "\n" + program.script.source;
 }
 
-/// scripts/prove_programs runs many more.
+/// scripts/checks/prove_programs runs many more.
 TEST(RandomPrograms, NoFactIsWrong) {
   const uint64_t first = setting("SHAPEPROP_FIRST_SEED", 0);
   const uint64_t count = setting("SHAPEPROP_PROGRAMS", 150);

@@ -1,8 +1,10 @@
 """The examples in the manual run as they are written."""
 
+import os
 import re
 import runpy
-import shlex
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +14,6 @@ import torch
 
 import shapeprop
 from onnx_side.claims import dims
-from shapeprop.cli import main
 
 ROOT = Path(__file__).parents[2]
 
@@ -26,25 +27,6 @@ def test_the_python_page():
     names = {}
     exec(example, names)
     assert names["summary"].input_names == ["image"]
-
-
-def test_the_readme_shows_what_the_example_prints(tmp_path, monkeypatch, capsys):
-    make, export = map(shlex.split, (ROOT / "examples/run").read_text().splitlines()[-2:])
-    (tmp_path / "build").mkdir()
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", make[1:])
-    runpy.run_path(str(ROOT / make[1]), run_name="__main__")
-    assert main(export[1:]) == 0
-    printed = " ".join(capsys.readouterr().out.split())
-    for line in blocks("README.md", "text")[0].splitlines():
-        assert " ".join(line.split()) in printed
-
-
-def test_the_page_on_specs(tmp_path, capsys):
-    (example,) = blocks("docs/specs.md", "python")
-    (tmp_path / "example.py").write_text(example)  # TorchScript reads the source.
-    runpy.run_path(str(tmp_path / "example.py"))
-    assert re.match(r"dim_\w+ = Max\(", capsys.readouterr().out)
 
 
 def test_the_page_on_custom_ops(tmp_path, monkeypatch):
@@ -72,11 +54,11 @@ def test_cpp_in_the_manual_is_code_that_is_compiled(page, position, source):
     assert " ".join(shown.split()) in " ".join((ROOT / source).read_text().split())
 
 
-def test_the_page_on_sizes(capsys):
+def test_the_page_on_baked_traces(capsys):
     names = {"__name__": "__main__"}
-    exec(blocks("docs/sizes.md", "python")[1], names)
+    exec(blocks("docs/baked-traces.md", "python")[0], names)
     printed = capsys.readouterr().out
-    assert printed.split() == blocks("docs/sizes.md", "text")[1].split()
+    assert printed.split() == blocks("docs/baked-traces.md", "text")[0].split()
     assert names["freed"](torch.ones(2, 3, 8)).equal(torch.ones(2, 2, 4))
 
 
@@ -109,20 +91,6 @@ def test_the_signatures_on_the_page_on_sizes(tmp_path, monkeypatch):
         assert eval(line, names) == ["f32[S0,3,S1,S2]"]
 
 
-class Baked(torch.nn.Module):
-    def forward(self, ids):
-        return ids.view(len(ids), int(ids.size(1)), 1)
-
-
-def test_the_baked_sizes_on_the_page_on_sizes():
-    model = torch.jit.trace(Baked(), torch.ones(5, 11, dtype=torch.int64))
-    names = {"shapeprop": shapeprop, "torch": torch, "model": model}
-    exec(blocks("docs/sizes.md", "python")[1], names)
-    for freed in (names["freed"], names["result"].model):
-        assert freed(torch.ones(2, 3, dtype=torch.int64)).shape == (2, 3, 1)
-    assert len(names["rewrites"]) == len(names["result"].rewrites) > 0
-
-
 def test_every_link_leads_to_a_file_and_a_heading():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for link in re.findall(r"\]\(([^):\s]+)\)", page.read_text()):
@@ -135,7 +103,55 @@ def test_every_link_leads_to_a_file_and_a_heading():
                 assert anchor in anchors, f"{page.name}: {link}"
 
 
-def test_the_streaming_page():
+@pytest.fixture(scope="module")
+def task_models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("task_models")
+    subprocess.run([sys.executable, ROOT / "examples/make_task_models.py"], cwd=folder, check=True)
+    return folder
+
+
+def compiler_of_the_build():
+    cache = shapeprop.cmake_prefix_path() / "CMakeCache.txt"
+    found = cache.exists() and re.search(r"CMAKE_CXX_COMPILER:\w+=(.*)", cache.read_text())
+    return {"CXX": found[1]} if found else {}
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in ("first-export", "export-errors", "baked-traces", "streaming", "cpp")
+        ),
+    ],
+)
+def test_each_command_prints_what_is_shown(page, task_models, tmp_path):
+    """Three dots stand for any text."""
+    shutil.copytree(task_models, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    steps = [
+        step
+        for block in blocks(page, "console")
+        for step in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE)
+    ]
+    assert steps
+    for command, shown in steps:
+        done = subprocess.run(
+            ["bash", "-c", f"exec 2>&1; {command}"],
+            cwd=tmp_path,
+            env=os.environ | compiler_of_the_build() | {"PYTHONUNBUFFERED": "1"},
+            stdout=subprocess.PIPE,
+            text=True,
+            check=False,
+        )
+        pattern = ".*".join(re.escape(" ".join(part.split())) for part in shown.split("..."))
+        assert re.fullmatch(pattern, " ".join(done.stdout.split())), (command, done.stdout)
+        assert bool(done.returncode) == ("error:" in shown), (command, done.stdout)
+
+
+def test_the_streaming_page(task_models, monkeypatch):
+    monkeypatch.chdir(task_models)
     (example,) = blocks("docs/streaming.md", "python")
     names = {}
     exec(example, names)

@@ -16,8 +16,8 @@ LIBRARIES = TORCH | PROTOBUF | PYTHON
 SIZES = {"csrc/expr", "csrc/shape", "csrc/shape/kernels"}
 ANALYSIS = SIZES | {"passes/rules", "passes"}
 REWRITING = ANALYSIS | {"passes/scripts", "passes/specialize"}
-REWRITES = [f"passes/{name}" for name in ("state", "functionalize", "differentiate", "decompose")]
-PASSES = REWRITING | {"passes/generalize", *REWRITES}
+REWRITES = [f"passes/{name}" for name in ("state", "functionalize", "decompose")]
+PASSES = REWRITING | {"passes/generalize", "passes/differentiate", *REWRITES}
 ONNX_SIDE = {f"export/{name}" for name in ("ir", "rules", "annotate", "simplify", "proto", "files")}
 LOWERING = {"export/lower", "export/legalize"}
 EXPORT = PASSES | ONNX_SIDE | LOWERING | {"export/driver"}
@@ -29,6 +29,7 @@ LAYERS = [
     ({"passes/scripts"}, ANALYSIS | TORCH),
     ({"passes/specialize"}, REWRITING | TORCH),
     *(({folder}, REWRITING | TORCH) for folder in [*REWRITES, "passes/generalize"]),
+    ({"passes/differentiate"}, REWRITING | {"passes/decompose"} | TORCH),
     ({"export/ir", "export/files"}, SIZES),
     ({"export/rules", "export/annotate", "export/simplify"}, SIZES | ONNX_SIDE),
     ({"export/proto"}, SIZES | {"export/ir"} | PROTOBUF),

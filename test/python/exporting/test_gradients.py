@@ -90,7 +90,7 @@ x @ y.t() + x.mm(y.t()) + x @ y[0] + x[0] @ y.t() + x[0].dot(y[0]) + torch.outer
 x.view(-1, 2, 3) @ y.view(-1, 3, 2) + x.view(-1, 2, 3) @ y[0].view(3, 2)
 F.linear(x, y, y[:, 0]) + torch.addmm(x[:, 0], x, y.t(), beta=2, alpha=0.5) + F.linear(x[0], y)
 torch.einsum('ij,kj->ik', x, y) + torch.einsum('ij,ij,k', x, y, y[:, 0]) + torch.einsum('ij->', x)
-torch.einsum('...j,...j->...', x.view(-1, 2, 3), y[:1, :3]) + torch.einsum('ij,ik->i', x, y)[:, None]
+torch.einsum('...j,...j->...', x.view(-1, 2, 3), y[:1, :3]).t() + torch.einsum('ij,ik->i', x, y)
 torch.cross(x[:, :3], y[:, 3:], 1) + torch.linalg.cross(x[:, 3:], y[:, :3])
 torch.cat([x, y[:, :3]], 1).view(-1, 3, 3).det()
 torch.inverse(x[:, :4].reshape(-1, 2, 2) + 9 * torch.eye(2))

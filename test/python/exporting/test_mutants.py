@@ -1,10 +1,10 @@
-"""A slice of scripts/mutate_exports.py."""
+"""A slice of scripts/checks/mutate_exports.py."""
 
 import subprocess
 import sys
 from pathlib import Path
 
-SCRIPT = Path(__file__).parents[3] / "scripts/mutate_exports.py"
+SCRIPT = Path(__file__).parents[3] / "scripts/checks/mutate_exports.py"
 
 
 def test_verify_catches_mutants_of_each_kind():

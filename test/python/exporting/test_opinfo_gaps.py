@@ -1,4 +1,4 @@
-"""A slice of `scripts/prove_export.py`, which holds export to the list of its known gaps."""
+"""A slice of `scripts/operators/prove_export.py`, which holds export to the list of its known gaps."""
 
 import subprocess
 import sys
@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 import torch
 
-SCRIPT = Path(__file__).parents[3] / "scripts" / "prove_export.py"
+SCRIPT = Path(__file__).parents[3] / "scripts/operators/prove_export.py"
 
 pytestmark = pytest.mark.skipif(
     not (torch.__version__.startswith("2.13.") and onnxruntime.__version__.startswith("1.26.")),

@@ -226,7 +226,7 @@ def test_external_data_outside_the_folder_is_refused(external):
 
 
 def test_the_node_tests():
-    script = Path(__file__).parents[3] / "scripts" / "check_onnx_node_tests.py"
+    script = Path(__file__).parents[3] / "scripts/checks/check_onnx_node_tests.py"
     command = [sys.executable, script, "--least-exact", "0.97"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr

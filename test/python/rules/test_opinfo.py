@@ -1,4 +1,4 @@
-"""A slice of the OpInfo proof. `scripts/prove_opinfo.py` runs it whole."""
+"""A slice of the OpInfo proof. `scripts/operators/prove_opinfo.py` runs it whole."""
 
 import pytest
 import torch

@@ -13,9 +13,11 @@ ROOT = Path(__file__).parents[3]
 def test_the_list_of_operators_is_current():
     # In a new process, since other tests register rules.
     listing = subprocess.check_output(
-        [sys.executable, ROOT / "scripts/list_operators.py"], text=True
+        [sys.executable, ROOT / "scripts/operators/list_operators.py"], text=True
     )
-    assert (ROOT / "docs/operators.md").read_text() == listing, "see scripts/list_operators.py"
+    assert (ROOT / "docs/operators.md").read_text() == listing, (
+        "see scripts/operators/list_operators.py"
+    )
 
 
 def test_each_tensor_rule_names_an_operator():

@@ -1,4 +1,4 @@
-"""Run clang-tidy on every C++ file of the build: python scripts/tidy.py
+"""Run clang-tidy on every C++ file of the build: python scripts/checks/tidy.py
 
 Parsing libtorch's headers is nearly all of the cost, so the files that share compiler flags also
 share a precompiled header of the libraries that they include.
@@ -14,7 +14,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "build" / "tidy"
 LIBRARY_INCLUDE = re.compile(r"^#include <.*>", re.MULTILINE)
 OWN_INCLUDE = re.compile(r'^#include "(.*)"', re.MULTILINE)

@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-TESTS = Path(__file__).resolve().parents[1] / "test/python"
+TESTS = Path(__file__).resolve().parents[2] / "test/python"
 sys.path[:0] = [str(TESTS / "exporting"), str(TESTS / "onnx_side")]
 differential = importlib.import_module("differential")
 

@@ -1,6 +1,6 @@
 """Hold `annotate` against the node tests that ship in the onnx package.
 
-    scripts/run python scripts/check_onnx_node_tests.py [--every N] [--verbose] [NAME...]
+    scripts/run python scripts/checks/check_onnx_node_tests.py [--every N] [--verbose] [NAME...]
 
 Each test loses its declared outputs, and its shape operands (axes, pads, sizes) become
 initializers. It is annotated once with static inputs and once with a symbol for every dim, and the

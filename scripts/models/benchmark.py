@@ -1,6 +1,6 @@
 """Time shapeprop beside its peers, and on graphs that are built to be awkward. Linux only.
 
-scripts/run python scripts/benchmark.py [analyze] [generalize] [annotate] [export] [awkward]
+scripts/run python scripts/models/benchmark.py [analyze] [generalize] [annotate] [export] [awkward]
 """
 
 import argparse

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "test" / "python"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "test" / "python"))
 from rules import opinfo, oracle
 
 __all__ = ["apart", "opinfo", "oracle", "start"]

@@ -1,6 +1,6 @@
 """Print docs/operators.md from the operator table, the scripts and the registries of rules.
 
-scripts/run python scripts/list_operators.py > docs/operators.md
+scripts/run python scripts/operators/list_operators.py > docs/operators.md
 """
 
 import textwrap
@@ -13,9 +13,9 @@ from shapeprop import _native, _onnx_native, _rules
 INTRODUCTION = """\
 # Operators
 
-This page tells whether an operator has a shape rule, whether it can be exported and from which opset,
-and whether a gradient can be taken through it. [Rules](rules.md) tells how to add each, and
-`scripts/list_operators.py` writes the page.
+This page tells whether an operator has a shape rule, whether it can be exported and from which
+opset, and whether a gradient can be taken through it. [Rules](rules.md) tells how to add each, and
+`scripts/operators/list_operators.py` writes the page.
 
 - An operator with no rule gives unknown results, and the report names it.
 - One that is exported may still refuse some arguments. Its least opset is the one that an

@@ -1,6 +1,6 @@
 """Hold the aten rules against PyTorch's OpInfo database, and print the counts.
 
-scripts/run python scripts/prove_opinfo.py [--verbose] [ENTRY...]
+scripts/run python scripts/operators/prove_opinfo.py [--verbose] [ENTRY...]
 """
 
 import argparse

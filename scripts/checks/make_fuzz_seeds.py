@@ -1,4 +1,4 @@
-"""Write a first corpus for each fuzzer: python scripts/make_fuzz_seeds.py FOLDER"""
+"""Write a first corpus for each fuzzer: python scripts/checks/make_fuzz_seeds.py FOLDER"""
 
 import sys
 from collections.abc import Iterator
