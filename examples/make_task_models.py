@@ -17,9 +17,9 @@ class Classifier(nn.Module):
         return self.head(features.mean([2, 3])), features
 
 
-class Spectrum(nn.Module):
-    def forward(self, matrix: Tensor) -> tuple[Tensor, Tensor]:
-        return matrix.diagonal().sum(), torch.linalg.eigvals(matrix).abs()
+class Exponents(nn.Module):
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x.mean(1), torch.frexp(x)[1]
 
 
 class Pooling(nn.Module):
@@ -47,7 +47,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
     torch.jit.trace(Classifier().eval(), torch.ones(2, 3, 32, 40)).save("classifier.pt")
-    torch.jit.script(Spectrum()).save("spectrum.pt")
+    torch.jit.script(Exponents()).save("exponents.pt")
     torch.jit.trace(Pooling(), torch.ones(5, 11, 8)).save("baked.pt")
     torch.jit.trace(Pooling(), torch.ones(3, 7, 8)).save("baked_again.pt")
     torch.jit.script(RunningSum()).save("running_sum.pt")

@@ -167,7 +167,8 @@ std::string Report::json() const {
   Writer writer;
   for (const Expr symbol : map->pool().inputs()) writer.notice(symbol);
   Json json{{"format", kFormat}};
-  for (const char* key : {"inputs", "outputs", "assumptions", "constraints", "missing_rules"}) {
+  for (const char* key :
+       {"inputs", "outputs", "assumptions", "constraints", "warnings", "missing_rules"}) {
     json[key] = Json::array();
   }
   for (const auto& [name, fact, given] : inputs) {
@@ -181,7 +182,9 @@ std::string Report::json() const {
       return true;
     });
   }
-  for (const auto& [condition, site, pins] : requirementsOf(*map)) {
+  for (const Requirement& requirement : requirementsOf(*map)) {
+    const auto& [condition, site, pins] = requirement;
+    if (!pins.empty()) json["warnings"].push_back(requirement.warning());
     json["constraints"].push_back(
         with({{"condition", condition}, {"pins", pins}}, Writer::site(site)));
   }

@@ -102,19 +102,13 @@ std::optional<Sizes> sizesNear(SymbolMap& map, const Sizes& wanted) {
   return search.assignFrom(0) ? std::optional(search.sizes) : std::nullopt;
 }
 
-std::vector<std::string> warningsOfPins(SymbolMap& map) {
-  std::vector<std::string> warnings;
-  for (const auto& [condition, site, pins] : requirementsOf(map)) {
-    if (pins.empty()) continue;
-    std::string text;
-    for (const std::string& name : pins) text += (text.empty() ? "" : " and ") + name;
-    text += " cannot vary freely: " + site.str() + (site.module.empty() ? "" : ",");
-    text += " demands " + condition;
-    warnings.push_back(text +
-                       ". If a trace baked that size in, generalize may free it: export takes "
-                       "generalize=True, and its command --generalize.");
-  }
-  return warnings;
+std::string Requirement::warning() const {
+  std::string names;
+  for (const std::string& name : pins) names += (names.empty() ? "" : " and ") + name;
+  return names + " cannot vary freely: " + site.str() + (site.module.empty() ? "" : ",") +
+         " demands " + condition +
+         ". If a trace baked that size in, generalize may free it: export takes generalize=True, "
+         "and its command --generalize.";
 }
 
 }  // namespace shapeprop

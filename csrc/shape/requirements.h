@@ -16,13 +16,13 @@ struct Requirement {
   Site site;
   /// The input symbols that it leaves one value, or hardly more.
   std::vector<std::string> pins;
+
+  /// What to tell a user of its pins.
+  std::string warning() const;
 };
 
 /// The constraints in their simplest form. Within the domain, they accept just the same sizes.
 std::vector<Requirement> requirementsOf(SymbolMap& map);
-
-/// A warning for each of those that leaves a dynamic dim hardly any choice.
-std::vector<std::string> warningsOfPins(SymbolMap& map);
 
 /// Whether the model runs at these sizes; empty if that is open. Sizes outside the domain are not
 /// accepted. Throws `UsageError` for a name that is not an input symbol.

@@ -7,7 +7,7 @@
 namespace shapeprop {
 namespace {
 
-/// Pruning compares every constraint with all the others.
+/// Pruning assumes every constraint several times.
 constexpr size_t kMaxPruned = 256;
 
 std::vector<Expr> symbolsOf(const Cond& condition) {
@@ -22,7 +22,9 @@ std::vector<Expr> symbolsOf(const Cond& condition) {
 }
 
 bool isOnlyAbout(const Cond& condition, Expr symbol) {
-  return symbolsOf(condition) == std::vector{symbol};
+  return !condition.isDecided() && condition.allExprs([&](Expr expr) {
+    return expr.isConstant() || (expr.mentions(symbol) && expr.symbols().size() == 1);
+  });
 }
 
 bool isLinearIn(Expr expr, Expr symbol) {

@@ -7,7 +7,6 @@
 
 #include "csrc/expr/parser.h"
 #include "csrc/shape/kernels/contents.h"
-#include "csrc/shape/requirements.h"
 
 namespace shapeprop {
 namespace {
@@ -61,8 +60,7 @@ bool isOnInputs(const std::string& condition, const Json& symbols) {
 }
 
 /// The domain and the constraints, which the file cannot check once the asserts are gone.
-std::map<std::string, std::string> metadataOf(const ExportSummary& summary) {
-  const Json report = Json::parse(summary.analysis.report(false).json());
+std::map<std::string, std::string> metadataOf(const ExportSummary& summary, const Json& report) {
   Json entries{{"format", report["format"]},
                {"ranges", Json::object()},
                {"assumptions", report["assumptions"]},
@@ -110,21 +108,22 @@ ExportSummary summarize(const ExportGraph& graph, std::vector<std::string> input
   }
   summary.frozen = graph.frozen;
   summary.isQuantized = graph.isQuantized;
-  summary.warnings = warningsOfPins(*summary.analysis.map);
-  std::ranges::copy(graph.warnings, std::back_inserter(summary.warnings));
+  summary.warnings = graph.warnings;
   return summary;
 }
 
-onnx_side::ExportFacts factsForFinishing(const ExportGraph& graph, const ExportSummary& summary,
+onnx_side::ExportFacts factsForFinishing(const ExportGraph& graph, ExportSummary& summary,
                                          const ExportOptions& options,
                                          std::set<std::string> replaceable) {
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     SymbolMap::instance().setInput(summary.inputNames[i], asTensor(graph.inputs[i].fact));
   }
+  const Json report = Json::parse(summary.analysis.report(false).json());
+  for (const Json& warning : report["warnings"]) summary.warnings.push_back(warning);
   onnx_side::ExportFacts facts{{},
                                {},
                                options.outputDimNames,
-                               metadataOf(summary),
+                               metadataOf(summary, report),
                                options.simplify,
                                options.guardDefaults,
                                std::move(replaceable)};

@@ -12,7 +12,7 @@ ExportSummary summarize(const ExportGraph& graph, std::vector<std::string> input
                         std::vector<std::string> outputNames);
 
 /// Also enters the facts of the inputs in the current `SymbolMap`.
-onnx_side::ExportFacts factsForFinishing(const ExportGraph& graph, const ExportSummary& summary,
+onnx_side::ExportFacts factsForFinishing(const ExportGraph& graph, ExportSummary& summary,
                                          const ExportOptions& options,
                                          std::set<std::string> replaceable);
 

@@ -56,13 +56,6 @@ void bindAnalysis(py::module_& module) {
            })
       .def("sizes_near",
            [](const Analysis& self, const Sizes& wanted) { return sizesNear(*self.map, wanted); })
-      .def("warnings_of_pins",
-           [](const Analysis& self) {
-             py::list texts;
-             for (const std::string& text : warningsOfPins(*self.map))
-               texts.append(py::bytes(text));
-             return texts;
-           })
       .def_property_readonly("graph", [](const Analysis& self) { return self.program.graph; });
   module.def("analyze", &analyze);
   module.def("signature_of", &signatureOf);

@@ -44,6 +44,7 @@ ExportOptions optionsOf(const Ranges& ranges, Names assume, const py::kwargs& gi
 std::string exportTo(const SavedModel& model, const std::string& target, const Names& inputs,
                      const Ranges& ranges, Names assume, const py::kwargs& given) {
   const ExportOptions options = optionsOf(ranges, std::move(assume), given);
+  const py::gil_scoped_release released;
   const ExportSummary summary =
       exportOnnx(model.module, specsOrSignature(model.module, model.path, inputs, options.method),
                  target, options);

@@ -177,8 +177,8 @@ def analyze_program(
     """`analyze`, for a caller that has loaded the model and made its program already."""
     specs = specs_or_signature(program, model, inputs, method)
     analysis = Analysis(on_own_thread(_native.analyze, program, request_of(specs, ranges, assume)))
-    for warning in analysis._native.warnings_of_pins() if inputs else ():
-        warnings.warn(warning.decode(errors="replace"), ShapeWarning, stacklevel=3)
+    for warning in analysis._summary["warnings"] if inputs else ():
+        warnings.warn(warning, ShapeWarning, stacklevel=3)
     return analysis
 
 

@@ -171,10 +171,8 @@ TEST(Legalizer, LeavesAResultOfAnotherDtypeAlone) {
 
 TEST(Legalizer, NamesTheOpsetThatWouldDo) {
   Emission e(9);
-  EXPECT_EQ(messageOf<Refusal>([&] { e.x.apply("Round"); }),
-            "it needs ONNX's Round; use a newer opset, 11 or later");
-  EXPECT_SAYS(messageOf<Refusal>([&] { e.x.slice(1, 0, {}, 2); }),
-              "Slice that is newer; use a newer opset, 10 or later");
+  EXPECT_EQ(messageOf<Refusal>([&] { e.x.apply("Det"); }),
+            "it needs ONNX's Det; use a newer opset, 11 or later");
 }
 
 TEST(Legalizer, NeverNarrowsAFloat) {

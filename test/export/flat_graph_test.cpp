@@ -157,14 +157,14 @@ TEST_F(FlatGraphs, RefuseALoweringThatContradictsTheFact) {
   EXPECT_SAYS(refusal(), "model.py:1: its lowering gives [2*N] where the model gives [N]");
 }
 
-TEST(OperatorCache, SaysWhatBecomesOfEachOperator) {
+TEST(OperatorTable, SaysWhatBecomesOfEachOperator) {
   const auto table = operatorTable();
   EXPECT_EQ(table.at("aten::relu"), "lowered");
-  EXPECT_EQ(table.at("aten::log_sigmoid"), "decomposed");
+  EXPECT_EQ(table.at("aten::sort.stable"), "decomposed");
   EXPECT_EQ(table.at("aten::view.dtype"), "refused");
 }
 
-TEST(OperatorCache, TakesOneEntryForAName) {
+TEST(OperatorTable, TakesOneEntryForAName) {
   EXPECT_THROW(Lowerings(aten::Operands::Tensors, {{"relu", {}, always}}), std::logic_error);
 }
 

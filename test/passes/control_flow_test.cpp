@@ -101,6 +101,26 @@ TEST(Loops, Nest) {
             "[f32[]] * (A*B*n)");
 }
 
+TEST(Loops, NestDeeply) {
+  const auto nest = [](const std::vector<std::string>& statements) {
+    std::string source = "def f(x):\n  y, k, items = x, 0, [x]\n";
+    std::string indent = "  ";
+    for (size_t depth = 0; depth < 7; ++depth) {
+      source += indent + "for _ in range(x.size(" + std::to_string(depth % 2) + ") % 3):\n";
+      indent += "  ";
+      source += indent + statements[depth % statements.size()] + "\n";
+    }
+    return proved(source + "  return y, x.new_zeros(k), torch.cat(items)\n", {"f32[A,B]"});
+  };
+  EXPECT_EQ(nest({"k += 1"}), "(f32[A,B], f32[u0], f32[A,B])");
+  EXPECT_EQ(nest({"y = torch.cat([y, x[:1]])", "k = y.size(0)", "items.append(y)"}),
+            "(f32[u0,B], f32[u1], f32[u2,B])");
+  EXPECT_EQ(nest({"y = y.t()", "items = [x, x]", "items.append(x[:k])"}),
+            "(f32[u0,u1], f32[0], f32[u2,B])");
+  EXPECT_EQ(nest({"y = y.clone()", "y.unsqueeze_(0)", "y = y.flatten()"}),
+            "(f32[...], f32[0], f32[A,B])");
+}
+
 TEST(Loops, DemandWhatTheirLastTripNeeds) {
   EXPECT_EQ(proved(R"(
     total = x[0]

@@ -221,7 +221,7 @@ TEST_F(ExportOnnx, NamesTheFaultOfABadRequestAndLeavesNoFile) {
   };
   EXPECT_SAYS(failure<UsageError>({"f33[B,3]"}), "f33");
   EXPECT_SAYS(failure<UsageError>({}), "'x'");
-  EXPECT_SAYS(withOption(&ExportOptions::opset, 8), "the opset must be from 9 to 20, not 8");
+  EXPECT_SAYS(withOption(&ExportOptions::opset, 8), "the opset must be from 9 to 24, not 8");
   EXPECT_SAYS(withOption(&ExportOptions::method, "encode"), "encode");
   EXPECT_SAYS(withOption(&ExportOptions::pick, Names{"logits"}), "logits");
   EXPECT_SAYS(withOption(&ExportOptions::outputNames, Names{"twin", "twin"}), "twin");
@@ -246,10 +246,11 @@ TEST_F(ExportOnnx, KeepsTheOldFileIfTheModelFails) {
 }
 
 TEST_F(ExportOnnx, ListsEveryUnsupportedOperator) {
-  module = moduleOf("  y = torch.igamma(x, x)\n  z = torch.igammac(y, x)\n  return y.igamma(z)");
+  module =
+      moduleOf("  y = torch.nextafter(x, x)\n  z = torch.frexp(y)[0]\n  return y.nextafter(z)");
   const std::string message = failure<ModelError>();
-  EXPECT_SAYS(message, "cannot export aten::igamma at <string>:2 (the first of 2 uses): ");
-  EXPECT_SAYS(message, "\ncannot export aten::igammac at <string>:3: ");
+  EXPECT_SAYS(message, "cannot export aten::nextafter at <string>:2 (the first of 2 uses): ");
+  EXPECT_SAYS(message, "\ncannot export aten::frexp at <string>:3: ");
   EXPECT_EQ(fileCount(), 0);
 }
 

@@ -1,5 +1,6 @@
 """The examples in the manual run as they are written."""
 
+import io
 import os
 import re
 import runpy
@@ -27,6 +28,21 @@ def test_the_python_page():
     names = {}
     exec(example, names)
     assert names["summary"].input_names == ["image"]
+
+
+def test_the_picture_in_the_readme():
+    def heads(x):
+        y = torch.nn.functional.max_pool1d(x, 2).transpose(1, 2)
+        return y.view(y.size(0), y.size(1), 4, 16)
+
+    file = io.BytesIO()
+    shapeprop.export_specs(torch.jit.trace(heads, torch.ones(2, 64, 10)), ["f32[B,64,T]"], file)
+    graph = onnx.load_from_string(file.getvalue()).graph
+    shapes = {info.name: dims(info) for info in [*graph.value_info, *graph.output]}
+    picture = (ROOT / "docs/before-and-after.svg").read_text()
+    made = [shapes[node.output[0]] for node in graph.node if node.op_type != "Constant"]
+    shown = re.findall(r'class="shape".*?>\[(.*?)\]', picture)
+    assert shown == [", ".join(map(str, shape)) for shape in made]
 
 
 def test_the_page_on_custom_ops(tmp_path, monkeypatch):

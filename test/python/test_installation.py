@@ -24,7 +24,7 @@ def test_another_torch_is_refused_before_any_native_code_loads(tmp_path):
     )
     [line] = done.stderr.splitlines()
     assert done.returncode == 2
-    assert f"built for torch {torch.__version__.partition('+')[0]}, but torch 2.9.1+cpu" in line
+    assert f"built for torch {torch.__version__.rpartition('.')[0]}, but torch 2.9.1+cpu" in line
 
 
 @pytest.mark.parametrize(

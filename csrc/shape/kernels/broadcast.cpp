@@ -8,6 +8,8 @@
 namespace shapeprop {
 namespace {
 
+constexpr size_t kMaxBroadcastSymbols = 12;
+
 /// The disjunction, less each case that another one covers: `T == Min(512, T) or T == 1` is just
 /// `T <= 512`, which the simplifier can use.
 Cond anyOf(std::vector<Cond> cases) {
@@ -55,6 +57,9 @@ Expr broadcast(Expr a, Expr b) {
   for (const auto& [kept, other] : {std::pair(a, b), std::pair(b, a)}) {
     if (le(other, 1).isTrue() && implies(le(other, 0), eq(kept, 0))) return kept.simplified();
   }
+  // Each further size would be compared with all that are in the result already.
+  const auto isLong = [](Expr size) { return size.symbols().size() >= kMaxBroadcastSymbols; };
+  if (isLong(a) || isLong(b)) return freshInt(a.bounds().hull(b.bounds()));
   // 0 wins over 1, and otherwise the larger size does.
   return max(a, b) * min(1, min(a, b));
 }

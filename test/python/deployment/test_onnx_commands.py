@@ -76,6 +76,7 @@ def test_verifying_finds_faults(written, fault, detail):
 
 def test_without_torch(written):
     written(PICKER)
+    torch.jit.script(torch.nn.ReLU()).save("m.pt")
     program = """if True:
         import sys
         sys.modules["torch"] = None

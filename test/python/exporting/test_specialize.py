@@ -223,7 +223,7 @@ def f(x):
     for i in range(x.size(0)):
         a.append(x.long() if i > 1 else x)
     return a[-1]""",
-            "one dtype",
+            "cast .* to one",
         ),
     ],
 )

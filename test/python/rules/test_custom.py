@@ -78,7 +78,9 @@ def test_a_failed_requirement_is_a_located_error():
     ],
 )
 def test_sizes_compute_as_integers_do(size, expected):
-    (dim,) = analyze_with(lambda x: rules.Tensor(x.dtype, [size(*x.shape)])).outputs[0].shape
+    analysis = analyze_with(lambda x: rules.Tensor(x.dtype, [size(*x.shape)]))
+    (dim,) = analysis.outputs[0].shape
+    dim = analysis.definitions.get(dim, dim)
     for b, t in [(1, 1), (3, 5), (4, 17), (9, 2)]:
         assert eval(dim, {"Min": min, "Max": max, "B": b, "T": t}) == expected(b, t)
 
