@@ -17,9 +17,10 @@ class Classifier(nn.Module):
         return self.head(features.mean([2, 3])), features
 
 
-class Exponents(nn.Module):
+class Covariance(nn.Module):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return x.mean(1), torch.frexp(x)[1]
+        covariance = x.t() @ x
+        return covariance, torch.linalg.ldl_factor(covariance)[0]
 
 
 class Pooling(nn.Module):
@@ -47,7 +48,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
     torch.jit.trace(Classifier().eval(), torch.ones(2, 3, 32, 40)).save("classifier.pt")
-    torch.jit.script(Exponents()).save("exponents.pt")
+    torch.jit.script(Covariance()).save("covariance.pt")
     torch.jit.trace(Pooling(), torch.ones(5, 11, 8)).save("baked.pt")
     torch.jit.trace(Pooling(), torch.ones(3, 7, 8)).save("baked_again.pt")
     torch.jit.script(RunningSum()).save("running_sum.pt")

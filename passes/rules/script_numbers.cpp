@@ -29,6 +29,14 @@ Rule unary(UnaryOp op) {
   return [op](const Call& call) { return compute(op, call[0], scalarType(call[0])); };
 }
 
+Rule shift(BinaryOp op) {
+  return [op](const Call& call) {
+    const auto bits = call[1].is(Kind::Int) ? call[1].integer().constant() : std::nullopt;
+    if (!call[0].is(Kind::Int) || !bits || *bits < 0 || *bits > 32) return Fact();
+    return compute(op, call[0], Expr(int64_t{1} << *bits), DType::Int64);
+  };
+}
+
 /// `math.floor` and `math.ceil` give ints.
 Rule rounding(Rounding mode) {
   return [mode](const Call& call) -> Fact {
@@ -144,6 +152,8 @@ const Rules kRules(
         {"fmod", inFloats(Fmod)},
         {"pow", inFloats(Power)},
         {"pow.int_to_int", arithmetic(Power)},
+        {"__lshift__", shift(Multiply)},
+        {"__rshift__", shift(FloorDivide)},
         {"prim::min", extremum(Min)},
         {"prim::max", extremum(Max)},
         {"sum", foldList(Add, Expr(0))},
@@ -196,7 +206,7 @@ const Rules kRules(
         // These neither fail on sizes nor keep their arguments.
         {"log log2 log10 log1p exp expm1 sin cos tan tanh erf isnan isinf isfinite lower upper "
          "strip startswith endswith join replace warn prim::Print is_grad_enabled set_grad_enabled "
-         "__lshift__ __rshift__ percentFormat",
+         "percentFormat",
          unknown},
     });
 

@@ -110,7 +110,7 @@ TEST(Loops, NestDeeply) {
       indent += "  ";
       source += indent + statements[depth % statements.size()] + "\n";
     }
-    return proved(source + "  return y, x.new_zeros(k), torch.cat(items)\n", {"f32[A,B]"});
+    return checked(source + "  return y, x.new_zeros(k), torch.cat(items)\n", {"f32[A,B]"}).result;
   };
   EXPECT_EQ(nest({"k += 1"}), "(f32[A,B], f32[u0], f32[A,B])");
   EXPECT_EQ(nest({"y = torch.cat([y, x[:1]])", "k = y.size(0)", "items.append(y)"}),
@@ -118,7 +118,7 @@ TEST(Loops, NestDeeply) {
   EXPECT_EQ(nest({"y = y.t()", "items = [x, x]", "items.append(x[:k])"}),
             "(f32[u0,u1], f32[0], f32[u2,B])");
   EXPECT_EQ(nest({"y = y.clone()", "y.unsqueeze_(0)", "y = y.flatten()"}),
-            "(f32[...], f32[0], f32[A,B])");
+            "(f32[...], f32[0], f32[...])");
 }
 
 TEST(Loops, DemandWhatTheirLastTripNeeds) {

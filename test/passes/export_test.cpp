@@ -249,8 +249,9 @@ TEST_F(ExportOnnx, ListsEveryUnsupportedOperator) {
   module =
       moduleOf("  y = torch.nextafter(x, x)\n  z = torch.frexp(y)[0]\n  return y.nextafter(z)");
   const std::string message = failure<ModelError>();
-  EXPECT_SAYS(message, "cannot export aten::nextafter at <string>:2 (the first of 2 uses): ");
-  EXPECT_SAYS(message, "\ncannot export aten::frexp at <string>:3: ");
+  EXPECT_SAYS(message,
+              "cannot export aten::linalg_ldl_factor at <string>:2 (the first of 2 uses): ");
+  EXPECT_SAYS(message, "\ncannot export aten::linalg_ldl_solve at <string>:3: ");
   EXPECT_EQ(fileCount(), 0);
 }
 

@@ -9,6 +9,11 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
+TEST(Sizes, AreShiftedByConstants) {
+  EXPECT_EQ(proved("return x.new_zeros(x.size(0) << 2, x.size(1) >> 1, 1 << 3)"),
+            "f32[4*A,B//2,8]");
+}
+
 TEST(SizeLists, ComeFromArithmetic) {
   EXPECT_EQ(proved("return x.view([x.size(1), 1, x.size(0)])"), "f32[B,1,A]");
   EXPECT_EQ(proved("return x.new_zeros([2 * x.size(0) + n, (x.size(1) + 1) // 2])"),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import onnx
 import pytest
+import torch
 
 import shapeprop
 from shapeprop.annotation_check import verify_annotated
