@@ -180,6 +180,7 @@ ExportGraph::ExportGraph(Program program, std::vector<std::string> specs,
     detachWithoutGradients(graph);
     wrapComplexNumbers(graph);
     padNestedTensors(graph);
+    decomposeObservers(graph, *request.backEnd);
   };
   stages.run({{"inline", inlineFunctions}, {"state", settle}},
              [&] { return program.graph->toString(); });

@@ -2,6 +2,7 @@
 
 #include "passes/decompose/decompose.h"
 #include "passes/specialize/nodes.h"
+#include "passes/specialize/script_call.h"
 
 namespace shapeprop {
 namespace {
@@ -76,9 +77,9 @@ class Padder {
   }
 
   /// The refusal goes away with the node, if that is proved never to get a nested tensor.
-  void refuseNestedOperands(const jit::Node* node) {
+  void refuseNestedOperands(jit::Node* node) {
     for (const jit::Value* input : node->inputs()) {
-      if (masks_.contains(input)) insertScript(graph_, "refuse_nested", {masks_.at(input)});
+      if (masks_.contains(input)) insertScriptFor(node, "refuse_nested", {masks_.at(input)});
     }
   }
 

@@ -84,4 +84,8 @@ class StaticQuantization {
   std::unordered_map<jit::Value*, Grid> grids_;
 };
 
+/// Replaces each fake quantization that has an observer. Its schema says that it writes to the
+/// model, which it does not once the observer is off.
+void decomposeObservers(jit::Graph& graph, BackEnd& backEnd);
+
 }  // namespace shapeprop

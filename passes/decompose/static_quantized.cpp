@@ -12,6 +12,7 @@
 #include "passes/decompose/quantized.h"
 #include "passes/specialize/members.h"
 #include "passes/specialize/nodes.h"
+#include "passes/specialize/script_call.h"
 
 namespace shapeprop {
 namespace {
@@ -237,6 +238,19 @@ Values StaticQuantization::operator()(const Rewrite& rewrite) {
   if (holdsQuantized(rewrite.result()))
     results[0] = round(rewrite, results[0], gridOfResult(rewrite));
   return results;
+}
+
+void decomposeObservers(jit::Graph& graph, BackEnd& backEnd) {
+  static const c10::Symbol kObserved = c10::Symbol::aten("fused_moving_avg_obs_fake_quant");
+  for (jit::Node* node : allNodes(graph.block())) {
+    if (node->kind() != kObserved || backEnd.isLoweredByUser(node)) continue;
+    {
+      const InsertBefore here(node);
+      node->output()->replaceAllUsesWith(
+          insertScriptFor(node, "observed_fake_quantize", node->inputs())[0]);
+    }
+    node->destroy();
+  }
 }
 
 }  // namespace shapeprop

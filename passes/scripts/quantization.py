@@ -113,7 +113,6 @@ def fake_quantize_per_channel(
     return fake_quantize(x, scale.to(torch.float32), zero, axis, least, greatest)
 
 
-@decomposes("fused_moving_avg_obs_fake_quant")
 def observed_fake_quantize(
     x: Tensor,
     observes: Tensor,

@@ -100,22 +100,28 @@ std::optional<Values> bind(const ScriptCall& call, const c10::FunctionSchema& sc
 
 }  // namespace
 
-Values ScriptCall::insert() const {
+Values insertScriptFor(jit::Node* node, const std::string& name,
+                       at::ArrayRef<jit::Value*> arguments) {
   static const c10::Symbol kRefuse = c10::Symbol::fromQualString("shapeprop::refuse");
+  jit::Graph& graph = *node->owningGraph();
+  jit::Node* const end = graph.insertPoint();
+  jit::Node* const before = end->prev();
+  Values results = insertScript(graph, name, arguments);
+  const auto mark = [&](jit::Node* made) {
+    if (made->kind() == kRefuse)
+      made->s_(c10::Symbol::attr(kStandsFor), node->kind().toQualString());
+  };
+  for (jit::Node* made = before->next(); made != end; made = made->next()) {
+    mark(made);
+    for (jit::Block* block : made->blocks()) forEachNode(block, mark);
+  }
+  return results;
+}
+
+Values ScriptCall::insert() const {
   for (const std::string& name : scriptsFor(role, rewrite.call.name(), rewrite.call.overload())) {
-    const auto arguments = bind(*this, schemaOfScript(name));
-    if (!arguments) continue;
-    jit::Node* const end = rewrite.graph().insertPoint();
-    jit::Node* const before = end->prev();
-    Values results = insertScript(rewrite.graph(), name, *arguments);
-    const auto mark = [&](jit::Node* made) {
-      if (made->kind() == kRefuse) made->s_(c10::Symbol::attr(kStandsFor), rewrite.call.name());
-    };
-    for (jit::Node* made = before->next(); made != end; made = made->next()) {
-      mark(made);
-      for (jit::Block* block : made->blocks()) forEachNode(block, mark);
-    }
-    return results;
+    if (const auto arguments = bind(*this, schemaOfScript(name)))
+      return insertScriptFor(rewrite.node, name, *arguments);
   }
   return {};
 }

@@ -20,4 +20,8 @@ struct ScriptCall {
   Values insert() const;
 };
 
+/// `insertScript`, for a script whose refusals are to name the operator of `node`.
+Values insertScriptFor(jit::Node* node, const std::string& name,
+                       at::ArrayRef<jit::Value*> arguments);
+
 }  // namespace shapeprop

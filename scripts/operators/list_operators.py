@@ -26,7 +26,7 @@ LEAST_OPSETS = Path(__file__).with_name("least_opsets.tsv")
 #: Passes rewrite these before the table is asked.
 REWRITTEN = {
     "as_strided", "as_strided_copy", "group_norm", "stride", "is_contiguous", "storage_offset",
-    "dequantize",
+    "dequantize", "fused_moving_avg_obs_fake_quant", "_nested_tensor_from_mask", "to_padded_tensor",
     "quantize_per_tensor", "int_repr", "quantized_lstm", "quantized_gru", "sparse_coo_tensor",
     "sparse_csr_tensor", "_sparse_mm",
 }  # fmt: skip

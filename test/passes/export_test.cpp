@@ -246,8 +246,9 @@ TEST_F(ExportOnnx, KeepsTheOldFileIfTheModelFails) {
 }
 
 TEST_F(ExportOnnx, ListsEveryUnsupportedOperator) {
-  module =
-      moduleOf("  y = torch.nextafter(x, x)\n  z = torch.frexp(y)[0]\n  return y.nextafter(z)");
+  module = moduleOf(
+      "  y, p = torch.linalg_ldl_factor(x.t() @ x)\n  z = torch.linalg_ldl_solve(y, p, y)\n  "
+      "return torch.linalg_ldl_factor(z)[0]");
   const std::string message = failure<ModelError>();
   EXPECT_SAYS(message,
               "cannot export aten::linalg_ldl_factor at <string>:2 (the first of 2 uses): ");

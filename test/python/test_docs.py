@@ -70,6 +70,13 @@ def test_cpp_in_the_manual_is_code_that_is_compiled(page, position, source):
     assert " ".join(shown.split()) in " ".join((ROOT / source).read_text().split())
 
 
+def test_the_page_on_specs(tmp_path, capsys):
+    (example,) = blocks("docs/specs.md", "python")
+    (tmp_path / "example.py").write_text(example)  # TorchScript reads the source.
+    runpy.run_path(str(tmp_path / "example.py"))
+    assert re.match(r"dim_\w+ = Max\(", capsys.readouterr().out)
+
+
 def test_the_page_on_baked_traces(capsys):
     names = {"__name__": "__main__"}
     exec(blocks("docs/baked-traces.md", "python")[0], names)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from importlib import import_module
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -58,7 +59,11 @@ class Bridge:
         kind, utils = torch.onnx.OperatorExportTypes.ONNX, _part("utils")
         opsets = dict(self.call.custom_opsets or {})
         try:
-            with self._exporting():
+            # That last pass forgets the sizes that the function gave with `setType`.
+            with (
+                self._exporting(),
+                patch.object(torch._C, "_jit_pass_onnx_graph_shape_type_inference"),
+            ):
                 utils._trigger_symbolic_function_registration()
                 converted = utils._optimize_graph(graph, kind)
                 made = converted._export_onnx({}, self._opset, {}, False, kind, True, False, opsets)

@@ -34,7 +34,7 @@ def _traced_through(keeps: Callable[[type], bool]) -> Any:
 
     def apply(function: Any, *args: Any, **keywords: Any) -> Any:
         if threading.get_ident() != thread or not torch.jit.is_tracing() or keeps(function):
-            return super(_SingleLevelFunction, function).apply(*args, **keywords)  # type: ignore[misc]
+            return super(_SingleLevelFunction, function).apply(*args, **keywords)
         context: Any = FunctionCtx()
         context.needs_input_grad = (False,) * len(args)
         takes_context = function.setup_context is _SingleLevelFunction.setup_context

@@ -1,4 +1,4 @@
-"""A slice of what scripts/checks/prove_exported_programs.py runs, and programs like those it found."""
+"""A slice of scripts/checks/prove_exported_programs.py, and programs like those it found."""
 
 import io
 import os

@@ -1,4 +1,4 @@
-"""A slice of `scripts/operators/prove_export.py`, which holds export to the list of its known gaps."""
+"""A slice of `scripts/operators/prove_export.py`, which holds export to its known gaps."""
 
 import subprocess
 import sys

@@ -5,7 +5,7 @@ import io
 import onnx
 import pytest
 import torch
-from exported import output_shapes, reloaded
+from exported import exported, output_shapes, reloaded
 from torch import nn
 from torch.ao import quantization
 
@@ -138,3 +138,13 @@ def test_a_quantized_embedding():
     module = nn.Sequential(nn.Embedding(5, 8), nn.Linear(8, 3))
     configs = {nn.Embedding: quantization.float_qparams_weight_only_qconfig}
     checked(quantization.quantize_dynamic(module, configs), "i64[B,T]", 1e-5)
+
+
+def test_fake_quantization_exports_once_its_observers_are_off():
+    model = nn.Sequential(quantization.QuantStub(), nn.Conv2d(3, 4, 3), nn.ReLU())
+    model.qconfig = quantization.get_default_qat_qconfig("fbgemm")
+    quantization.prepare_qat(model, inplace=True)(torch.randn(4, 3, 8, 8))
+    with pytest.raises(shapeprop.ModelError, match=r"fused_moving_avg.*disable_observer"):
+        exported(reloaded(model), "f32[B,3,H,W]")
+    model.apply(quantization.disable_observer)
+    exported(reloaded(model), "f32[B,3,H,W]", rtol=0.1)

@@ -125,7 +125,7 @@ class VendorPair(Pair):
     @staticmethod
     def symbolic(g, x, factor):
         scaled, sums = g.op("vendor::Pair", x, factor_f=factor, outputs=2)
-        return scaled.setType(x.type()), sums.setType(x.type().with_sizes([None]))
+        return scaled.setType(x.type()), sums
 
 
 @pytest.mark.parametrize("prepare", [lambda m: m, lambda m: torch.jit.trace(m, torch.rand(2, 4))])
