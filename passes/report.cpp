@@ -133,7 +133,7 @@ class Writer {
     const auto& text = full.get_ref<const std::string&>();
     if (text.size() <= kMaxReadableLength) return full;
     Pool& pool = *dim.node()->pool;
-    const std::string name = abbreviate(text, [&](const std::string& wanted) {
+    std::string name = abbreviate(text, [&](const std::string& wanted) {
       return pool.setName(dim, wanted) || pool.find(wanted).value_or(0).str() == text;
     });
     Json& entry = definitions_[name] = symbolEntry(false, dim.bounds());

@@ -247,6 +247,10 @@ void ExportGraph::rewrite(Pipeline& pipeline, const ExportOptions& options, Stag
           pipeline.settle([&] {
             return decompose(pipeline.analysis(), operators) || decomposeListWrites(*program.graph);
           });
+          // Fake quantization rounds in the same steps.
+          const c10::Symbol quantize = c10::Symbol::fromQualString("shapeprop::quantize");
+          isQuantized |=
+              std::ranges::count(allNodes(program.graph->block()), quantize, &jit::Node::kind) > 0;
           refuseWrittenTensors(*program.graph, functional.writtenState, weightNames, cure,
                                warnings);
         }},

@@ -76,7 +76,7 @@ bool decomposeSparse(const Analysis& analysis, OperatorCache& operators) {
                  ? multiply(rewrite, 0)
                  : Values();
     }
-    const Values product =
+    Values product =
         name == "aten::addmm" || name == "aten::_sparse_addmm" ? multiply(rewrite, 1) : Values();
     if (product.empty()) return product;
     return insertScript(

@@ -143,8 +143,8 @@ def test_a_quantized_embedding():
 def test_fake_quantization_exports_once_its_observers_are_off():
     model = nn.Sequential(quantization.QuantStub(), nn.Conv2d(3, 4, 3), nn.ReLU())
     model.qconfig = quantization.get_default_qat_qconfig("fbgemm")
-    quantization.prepare_qat(model, inplace=True)(torch.randn(4, 3, 8, 8))
+    quantization.prepare_qat(model, inplace=True)(image := torch.randn(4, 3, 8, 8))
     with pytest.raises(shapeprop.ModelError, match=r"fused_moving_avg.*disable_observer"):
-        exported(reloaded(model), "f32[B,3,H,W]")
+        exported(torch.jit.trace(model.eval(), image, check_trace=False), "f32[B,3,H,W]")
     model.apply(quantization.disable_observer)
-    exported(reloaded(model), "f32[B,3,H,W]", rtol=0.1)
+    exported(torch.jit.trace(model, image), "f32[B,3,H,W]", rtol=None)
