@@ -222,7 +222,9 @@ class Flattener {
                    "it reads a weight that is no plain tensor; make that dense and real");
     }
     const auto [entry, isNew] = weights_.try_emplace(tensor.unsafeGetTensorImpl());
-    if (isNew) {
+    if (const ValueId twin = isNew ? findTwin(tensor) : kAbsent; twin != kAbsent) {
+      entry->second = twin;
+    } else if (isNew) {
       Initializer& weight = model_.main().initializers.emplace_back();
       entry->second = weight.value = add(fact);
       weight.fact = fact;
@@ -234,10 +236,29 @@ class Flattener {
     return true;
   }
 
+  /// An earlier weight with the same bytes, as when each layer holds its own copy of a mask.
+  ValueId findTwin(const at::Tensor& tensor) {
+    constexpr size_t kLeastBytes = 1 << 16;
+    if (options_.weightsMayChange() || tensor.nbytes() < kLeastBytes || !tensor.is_cpu() ||
+        !tensor.is_contiguous() || tensor.is_neg()) {
+      return kAbsent;
+    }
+    const std::string_view bytes(static_cast<const char*>(tensor.const_data_ptr()),
+                                 tensor.nbytes());
+    const auto [first, isNew] = byContent_.try_emplace(
+        {tensor.scalar_type(), tensor.sizes().vec(), bytes}, tensor.unsafeGetTensorImpl());
+    return isNew ? kAbsent : weights_.at(first->second);
+  }
+
   void namePorts(Graph& main) {
     std::unordered_map<ValueId, size_t> order;
     for (const void* tensor : source_.weightOrder) {
-      if (weights_.contains(tensor)) order.try_emplace(weights_.at(tensor), order.size());
+      if (!weights_.contains(tensor) ||
+          !order.try_emplace(weights_.at(tensor), order.size()).second)
+        continue;
+      // Of twins, the first in the state dict gives the name.
+      if (const auto named = source_.weightNames.find(tensor); named != source_.weightNames.end())
+        model_[weights_.at(tensor)].name = model_.keep(named->second);
     }
     std::ranges::stable_sort(main.initializers, {}, [&](const Initializer& weight) {
       return order.contains(weight.value) ? order.at(weight.value) : SIZE_MAX;
@@ -267,6 +288,8 @@ class Flattener {
   /// For a list that is changed, its latest version.
   std::unordered_map<const jit::Value*, ValueId> values_;
   std::unordered_map<const void*, ValueId> weights_;
+  std::map<std::tuple<at::ScalarType, std::vector<int64_t>, std::string_view>, const void*>
+      byContent_;
 };
 
 }  // namespace

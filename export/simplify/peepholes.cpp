@@ -112,7 +112,11 @@ std::optional<Dims> constantTarget(const TensorFact& from, const Dims& dims) {
 
 void lightenReshape(GraphNode& node, Block& block) {
   const auto& dims = block.tensor(node.outputs[0]).shape;
-  if (!dims) return;
+  // ONNX Runtime knows an attention mask by its two `Unsqueeze` nodes.
+  const GraphNode* before = block.producer(node.inputs[0]);
+  if (!dims ||
+      (node.is("Unsqueeze") && dims->size() == 4 && before != nullptr && before->is("Unsqueeze")))
+    return;
   const ValueIds chain = reshapeChain(node.inputs[0], block);
   const bool hasTarget = node.is("Reshape") && node.inputs.size() == 2;
   for (const ValueId source : chain) {

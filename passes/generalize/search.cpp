@@ -83,8 +83,8 @@ std::string outputsOf(const Attempt& attempt) {
 
 }  // namespace
 
-Attempt Search::attempt(Choices choices) {
-  Attempt result = walker_.attempt(request_, std::move(choices));
+Attempt Search::attempt(const Choices& choices) {
+  Attempt result = walker_.attempt(request_, choices);
   work_ += result.progress.first;
   return result;
 }
@@ -115,7 +115,7 @@ std::optional<Attempt> Search::improve(const Attempt& current, const std::string
     Choices choices = current.choices;
     for (const size_t index : {first, second})
       choices[moves[index].decision->key] = moves[index].reading;
-    Attempt next = attempt(std::move(choices));
+    Attempt next = attempt(choices);
     if (next.analysis || next.progress > current.progress) return next;
   }
   return std::nullopt;

@@ -20,7 +20,7 @@ class Search {
   bool fitsToo(const Attempt& found, const Decision& decision, size_t other);
 
  private:
-  Attempt attempt(Choices choices);
+  Attempt attempt(const Choices& choices);
   /// Changes readings, other than `settled`, for as long as that takes the walk further.
   Attempt repair(Attempt current, const std::string& settled = {});
   std::optional<Attempt> improve(const Attempt& current, const std::string& settled);

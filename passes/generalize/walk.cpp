@@ -288,7 +288,7 @@ const Site& Walker::site(const jit::Node* node) {
   return known != sites_.end() ? known->second : sites_[node] = siteOf(node);
 }
 
-Attempt Walker::attempt(const Request& request, std::optional<Choices> choices) {
+Attempt Walker::attempt(const Request& request, const std::optional<Choices>& choices) {
   Attempt result{.choices = choices.value_or(Choices())};
   Walk walk(*this, result, choices.has_value());
   try {

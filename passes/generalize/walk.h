@@ -48,7 +48,7 @@ class Walker {
   Walker(const Program& program, Traces& traces) : program_(program), traces_(traces) {}
 
   /// Ends at the first node that pins a size. Without `choices`, it takes the graph as it is.
-  Attempt attempt(const Request& request, std::optional<Choices> choices);
+  Attempt attempt(const Request& request, const std::optional<Choices>& choices);
   const Site& site(const jit::Node* node);
 
  private:

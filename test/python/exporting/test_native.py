@@ -143,3 +143,26 @@ def test_export_needs_no_stock_exporter(monkeypatch, export):
 
     monkeypatch.setattr(torch._C, "_jit_pass_onnx", broken)
     assert "Conv" in [node.op_type for node in export(Stack()).graph.node]
+
+
+def test_large_equal_weights_are_written_once():
+    layers = [torch.nn.Embedding(200, 100) for _ in range(3)]
+    layers[1].load_state_dict(layers[0].state_dict())
+
+    class Sum(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = torch.nn.ModuleList(layers)
+
+        def forward(self, ids):
+            return self.layers[0](ids) + self.layers[1](ids + 1) * self.layers[2](ids)
+
+    def weights(**options):
+        file = io.BytesIO()
+        summary = shapeprop.export_specs(model, ["i64[T]"], file, **options)
+        assert shapeprop.verify(model, file.getvalue(), summary).status == "passed"
+        return [weight.name for weight in onnx.load_from_string(file.getvalue()).graph.initializer]
+
+    model = torch.jit.script(Sum())
+    assert weights() == ["layers.0.weight", "layers.2.weight"]
+    assert len(weights(keep_initializers_as_inputs=True)) == 3
