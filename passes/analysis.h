@@ -2,9 +2,9 @@
 
 #include "passes/back_end.h"
 #include "passes/findings.h"
+#include "passes/model_state.h"
 #include "passes/program.h"
 #include "passes/report.h"
-#include "passes/model_state.h"
 
 namespace shapeprop {
 

@@ -2,8 +2,8 @@
 
 #include "passes/back_end.h"
 #include "passes/findings.h"
-#include "passes/operators.h"
 #include "passes/model_state.h"
+#include "passes/operators.h"
 
 namespace shapeprop {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "export/driver/bridge.h"
-#include "export/lower/flat_graph.h"
 #include "export/driver/export_graph.h"
+#include "export/lower/flat_graph.h"
 
 namespace shapeprop {
 

@@ -70,7 +70,9 @@ bool decomposeListWrites(jit::Graph& graph) {
       {c10::Symbol::aten("reverse"), "reverse_list"}};
   bool changed = false;
   for (jit::Node* node : allNodes(graph.block())) {
-    if (!kScripts.contains(node->kind()) || !node->input(0)->type()->isSubtypeOf(*c10::ListType::ofTensors())) continue;
+    if (!kScripts.contains(node->kind()) ||
+        !node->input(0)->type()->isSubtypeOf(*c10::ListType::ofTensors()))
+      continue;
     {
       const InsertBefore here(node);
       insertScript(graph, kScripts.at(node->kind()), node->inputs());
@@ -87,7 +89,9 @@ bool localizeListWrites(const Analysis& analysis, OperatorCache& operators) {
   const Values lists = listsOf(*analysis.program.graph);
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
     if (changesList(node, operators) && isReadUnderAnotherName(node, lists, analysis)) {
-      refuseExport(node, "it changes a list that may then be read under another name; copy it with list() first");
+      refuseExport(
+          node,
+          "it changes a list that may then be read under another name; copy it with list() first");
     }
   });
   bool changed = false;

@@ -22,7 +22,8 @@ enum class Role : uint8_t {
 };
 
 /// The functions for this overload, else those for the name, in the order of their definitions.
-std::vector<std::string> scriptsFor(Role role, const std::string& name, const std::string& overload);
+std::vector<std::string> scriptsFor(Role role, const std::string& name,
+                                    const std::string& overload);
 /// "aten::max.dim", for each operator that has such a function.
 std::vector<std::string> operatorsWithScripts(Role role);
 std::vector<std::string> scriptNames();
@@ -30,6 +31,7 @@ std::vector<std::string> scriptNames();
 const c10::FunctionSchema& schemaOfScript(const std::string& name);
 
 /// Inserts the body of a function at the graph's insertion point, and returns its results.
-Values insertScript(jit::Graph& graph, const std::string& name, at::ArrayRef<jit::Value*> arguments);
+Values insertScript(jit::Graph& graph, const std::string& name,
+                    at::ArrayRef<jit::Value*> arguments);
 
 }  // namespace shapeprop

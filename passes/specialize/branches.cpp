@@ -1,5 +1,7 @@
 #include "passes/specialize/branches.h"
 
+#include <format>
+
 #include "passes/scripts/scripts.h"
 #include "passes/specialize/members.h"
 #include "passes/specialize/nodes.h"

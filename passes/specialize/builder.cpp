@@ -25,8 +25,7 @@ c10::TypePtr narrowed(const c10::TypePtr& type, TypeKind kind) {
 
 }  // namespace
 
-Builder::Builder(const Analysis& analysis)
-    : analysis_(analysis), graph_(*analysis.program.graph) {}
+Builder::Builder(const Analysis& analysis) : analysis_(analysis), graph_(*analysis.program.graph) {}
 
 Builder::Scope::~Scope() {
   for (; builder_.undo_.size() > size_; builder_.undo_.pop_back()) {

@@ -1,5 +1,7 @@
 #include "passes/specialize/pipeline.h"
 
+#include <format>
+
 #include "passes/liveness.h"
 #include "passes/specialize/branches.h"
 #include "passes/specialize/fold.h"

@@ -10,7 +10,7 @@ class Walker {
   Walker(const Analysis& analysis, OperatorCache& operators, const Rewriter& rewriter)
       : findings_(analysis.findings),
         backEnd_(*analysis.backEnd),
- builder_(analysis),
+        builder_(analysis),
         operators_(operators),
         rewriter_(rewriter) {}
 
@@ -79,12 +79,12 @@ void replaceViewsByReshapes(const Analysis& analysis) {
   jit::Graph& graph = *analysis.program.graph;
   for (jit::Node* node : allNodes(graph.block())) {
     const bool isLike = node->kind() == c10::aten::view_as;
-    const bool hasSizes =
-        node->kind() == c10::aten::view && node->input(1)->type()->kind() == c10::TypeKind::ListType;
+    const bool hasSizes = node->kind() == c10::aten::view &&
+                          node->input(1)->type()->kind() == c10::TypeKind::ListType;
     if ((!isLike && !hasSizes) || analysis.backEnd->isLoweredByUser(node)) continue;
     const InsertBefore here(node);
-    node->output()->replaceAllUsesWith(graph.insert(isLike ? c10::aten::reshape_as : c10::aten::reshape,
-                                                    {node->input(0), node->input(1)}));
+    node->output()->replaceAllUsesWith(graph.insert(
+        isLike ? c10::aten::reshape_as : c10::aten::reshape, {node->input(0), node->input(1)}));
   }
 }
 

@@ -80,7 +80,8 @@ bool localizeOverwritten(Program& program, const Slots& slots) {
     OperatorCache operators;
     removeDeadCode(*graph, operators);
     for (size_t i = 0; i < slots.size(); ++i) {
-      if (!isOverwritten[i] || !graph->inputs()[program.graph->inputs().size() + i]->hasUses()) continue;
+      if (!isOverwritten[i] || !graph->inputs()[program.graph->inputs().size() + i]->hasUses())
+        continue;
       isOverwritten[i] = isSettled = false;
     }
   }

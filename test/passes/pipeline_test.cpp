@@ -1,3 +1,5 @@
+#include <format>
+
 #include "passes/specialize/pipeline.h"
 
 #include <gtest/gtest.h>
