@@ -115,12 +115,24 @@ def rms_norm(x: Tensor, sizes: list[int], weight: Tensor | None, eps: float | No
     return y if weight is None else y * weight
 
 
+def with_statistics(
+    y: Tensor, mean: Tensor, variance: Tensor, eps: float, parameters: list[Tensor | None]
+):
+    """The CPU gives them in the dtype of the parameters, which may be wider than the input's."""
+    dtype = y.dtype
+    for parameter in parameters:
+        if parameter is not None:
+            dtype = parameter.dtype
+    return y, mean.to(dtype), (variance + eps).rsqrt().to(dtype)
+
+
 @decomposes("native_layer_norm")
 def native_layer_norm(
     x: Tensor, sizes: list[int], weight: Tensor | None, bias: Tensor | None, eps: float
 ):
     variance, mean = torch.var_mean(widened(x), [-1 - i for i in range(len(sizes))], False, True)
-    return torch.layer_norm(x, sizes, weight, bias, eps), mean, (variance + eps).rsqrt()
+    y = torch.layer_norm(x, sizes, weight, bias, eps)
+    return with_statistics(y, mean, variance, eps, [weight, bias])
 
 
 @decomposes("native_group_norm")
@@ -136,7 +148,8 @@ def native_group_norm(
 ):
     rows = widened(x).reshape([batch, groups, channels // groups * area])
     variance, mean = torch.var_mean(rows, [2], False, False)
-    return torch.group_norm(x, groups, weight, bias, eps), mean, (variance + eps).rsqrt()
+    y = torch.group_norm(x, groups, weight, bias, eps)
+    return with_statistics(y, mean, variance, eps, [weight, bias])
 
 
 @decomposes("native_batch_norm")
@@ -151,10 +164,11 @@ def native_batch_norm(
     eps: float,
 ):
     y = torch.batch_norm(x, weight, bias, mean, variance, training, momentum, eps, False)
-    if not training:
-        return y, torch.zeros([0]), torch.zeros([0])
-    own_variance, own_mean = torch.var_mean(x, [0] + [2 + i for i in range(x.dim() - 2)], False)
-    return y, own_mean, (own_variance + eps).rsqrt()
+    own_variance, own_mean = torch.zeros([0]), torch.zeros([0])
+    if training:
+        axes = [0] + [2 + i for i in range(x.dim() - 2)]
+        own_variance, own_mean = torch.var_mean(widened(x), axes, False)
+    return with_statistics(y, own_mean, own_variance, eps, [weight, bias, mean])
 
 
 @decomposes("_native_batch_norm_legit.no_stats")

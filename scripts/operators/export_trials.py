@@ -38,6 +38,10 @@ UNREADABLE = "bfloat16"
 BREAK_TIES = re.compile(r"topk|kthvalue|median|^mode")
 #: Repeating elements to reach other sizes undoes the order that they need.
 NEED_ORDER = re.compile(r"bucketize|searchsorted|embedding_bag")
+#: Repeating rows makes a matrix singular, and then its factors are not unique.
+NEED_FULL_RANK = re.compile(
+    r"geqrf|qr$|lu($|_factor)|svd$|eigh$|cond$|pinverse|(inv|solve|cholesky)_ex"
+)
 SECONDS_PER_SAMPLE = 60
 
 
@@ -107,6 +111,13 @@ def without_ties(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.dtype == torch.bool:
         return tensor
     return (torch.randperm(tensor.numel()) - tensor.numel() // 2).view_as(tensor).to(tensor.dtype)
+
+
+def of_full_rank(matrix: torch.Tensor) -> torch.Tensor:
+    """Also positive definite, if it is square."""
+    noise = torch.randn_like(matrix)
+    rows, columns = matrix.shape[-2:]
+    return noise @ noise.mT + torch.eye(rows) if rows == columns else noise
 
 
 def run_in_torch(function: Any, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -184,6 +195,8 @@ def judge(name: str, function: Any, tensors: list[torch.Tensor], resize: bool) -
         operands = [oracle.resized(t, [sizes.get(n, n) for n in t.shape]) for t in tensors]
         if BREAK_TIES.search(name):
             operands[0] = without_ties(operands[0])
+        if sizes and NEED_FULL_RANK.search(name):
+            operands[0] = of_full_rank(operands[0])
         state = torch.get_rng_state()
         try:
             wanted = run_in_torch(function, operands)
