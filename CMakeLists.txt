@@ -4,6 +4,7 @@ project(shapeprop VERSION 0.1.0 LANGUAGES CXX)
 option(SHAPEPROP_PYTHON "Build the Python binding" ON)
 option(SHAPEPROP_TESTS "Define the targets of the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SHAPEPROP_PRIVATE_ONNX "Compile a hidden ONNX from its Python package, not link libonnx" OFF)
+option(SHAPEPROP_UNITY "Compile the files of a folder as one, for a faster first build" ON)
 option(SHAPEPROP_FUZZ "Instrument the layers that the fuzzers run" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -21,6 +22,18 @@ include_directories(${PROJECT_SOURCE_DIR})
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Dependencies)
 
+# Reading the headers of libtorch, protobuf or GoogleTest takes longer than our own code does, so
+# the files of one folder are compiled as one. Their private names must then differ.
+function(shapeprop_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${SHAPEPROP_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+endfunction()
+
 # Each layer is an object library, so that it sees only the dependencies that it may use.
 function(shapeprop_layer name)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
@@ -34,8 +47,8 @@ shapeprop_layer(aten_rules passes/rules/*.cpp)
 shapeprop_layer(onnx_side export/ir/*.cpp export/rules/*.cpp export/annotate/*.cpp
                 export/simplify/*.cpp export/proto/*.cpp export/files/*.cpp)
 target_link_libraries(onnx_side PRIVATE ${onnx_libraries} nlohmann_json::nlohmann_json)
-set_property(SOURCE export/proto/stream.cpp PROPERTY COMPILE_DEFINITIONS
-             SHAPEPROP_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(onnx_side PRIVATE SHAPEPROP_VERSION="${PROJECT_VERSION}")
+shapeprop_compile_by_folder(onnx_side)
 
 # It has nothing of the JIT in it, and describes ONNX files too.
 shapeprop_layer(report passes/report.cpp)
@@ -53,6 +66,7 @@ target_precompile_headers(jit_passes PRIVATE passes/jit.h)
 get_target_property(jit_sources jit_passes SOURCES)
 list(REMOVE_ITEM jit_sources ${PROJECT_SOURCE_DIR}/passes/report.cpp)
 set_property(TARGET jit_passes PROPERTY SOURCES ${jit_sources})
+shapeprop_compile_by_folder(jit_passes)
 
 file(GLOB scripts CONFIGURE_DEPENDS passes/scripts/*.py)
 add_custom_command(OUTPUT script_sources.cpp DEPENDS ${scripts} cmake/EmbedScripts.cmake VERBATIM

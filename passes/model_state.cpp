@@ -11,8 +11,6 @@ namespace {
 /// The least and greatest element are looked for in index tables up to this size.
 constexpr int64_t kMaxScanned = 1 << 20;
 
-Heap& heap() { return SymbolMap::instance().heap(); }
-
 std::string childPath(const std::string& path, const std::string& name) {
   return path.empty() ? name : path + "." + name;
 }
@@ -97,8 +95,8 @@ Fact leftBehind(const Volatility::Kept& kept, const c10::Type& type) {
     }
     fact = std::move(tensor);
   }
-  fact = heap().adopt(fact);
-  heap().escape(fact);
+  fact = currentHeap().adopt(fact);
+  currentHeap().escape(fact);
   return fact;
 }
 
@@ -149,7 +147,7 @@ Fact ModelState::importFields(const c10::ivalue::Object& object, const std::stri
     Fact value = import(object.getSlot(slot), childPath(path, name));
     const auto assigned = volatility_.attributes.find({&object, name});
     if (assigned != volatility_.attributes.end()) {
-      heap().escape(value);
+      currentHeap().escape(value);
       value = leftBehind(assigned->second, *type.getAttribute(slot));
     }
     fields.values.push_back(std::move(value));
@@ -188,9 +186,9 @@ Fact ModelState::importObject(const c10::IValue& value, const std::string& path)
   }
   const bool known = value.isList() || fact.record().known;
   if (known && !volatility_.structure.contains(value.internalToPointer())) return fact;
-  heap().escape(fact);
-  fact = heap().adopt(unknownOfType(*value.type()));
-  heap().escape(fact);
+  currentHeap().escape(fact);
+  fact = currentHeap().adopt(unknownOfType(*value.type()));
+  currentHeap().escape(fact);
   return fact;
 }
 
@@ -220,10 +218,11 @@ Fact ModelState::import(const c10::IValue& value, const std::string& path) {
 
   const void* key = value.isTensor() ? value.unsafeToTensorImpl() : value.internalToPointer();
   if (const auto known = imported_.find(key); known != imported_.end()) return known->second;
-  const Fact fact = heap().adopt(importObject(value, path));
+  const Fact fact = currentHeap().adopt(importObject(value, path));
   if (value.isTensor() && value.toTensor().has_storage()) {
     const void* storage = value.toTensor().storage().unsafeGetStorageImpl();
-    heap().mayShareStorage(fact.id(), imported_.try_emplace(storage, fact).first->second.id());
+    currentHeap().mayShareStorage(fact.id(),
+                                  imported_.try_emplace(storage, fact).first->second.id());
   }
   entries_[fact.id()] = {value, path};
   return imported_[key] = fact;
@@ -235,32 +234,36 @@ const ModelState::Entry* ModelState::find(ObjectId id) const {
 }
 
 void ModelState::noteAssignment(ObjectId object, const std::string& name, const Fact& value) {
-  assignments_.push_back({object, name, value, keptOf(value), heap().structureWrites().size()});
+  assignments_.push_back(
+      {object, name, value, keptOf(value), currentHeap().structureWrites().size()});
 }
 
 Volatility ModelState::volatilityAfterWalk() const {
   Volatility found = volatility_;
   std::set<ObjectId> storages;
-  for (const ObjectId id : heap().contentWrites()) storages.insert(heap().aliasClass(id));
+  for (const ObjectId id : currentHeap().contentWrites())
+    storages.insert(currentHeap().aliasClass(id));
   std::map<ObjectId, std::set<ObjectId>> byAliasClass;
-  for (const ObjectId id : heap().structureWrites()) {
+  for (const ObjectId id : currentHeap().structureWrites()) {
     // Assigning to a known object changes one attribute, which is noted apart.
-    if (!heap().cell(id).is(Fact::Kind::Object) || find(id) == nullptr) {
-      byAliasClass[heap().aliasClass(id)].insert(id);
+    if (!currentHeap().cell(id).is(Fact::Kind::Object) || find(id) == nullptr) {
+      byAliasClass[currentHeap().aliasClass(id)].insert(id);
     }
   }
   const auto mayChange = [&](ObjectId written, ObjectId id) {
-    return heap().mayBeSameObject(written, id) &&
-           (written == Heap::kEscaped || heap().cell(written).is(heap().cell(id).kind()));
+    return currentHeap().mayBeSameObject(written, id) &&
+           (written == Heap::kEscaped ||
+            currentHeap().cell(written).is(currentHeap().cell(id).kind()));
   };
   const auto mayBeReshaped = [&](ObjectId id) {
-    return std::ranges::any_of(byAliasClass[heap().aliasClass(id)],
+    return std::ranges::any_of(byAliasClass[currentHeap().aliasClass(id)],
                                [&](ObjectId written) { return mayChange(written, id); });
   };
   for (const auto& [id, entry] : entries_) {
     const c10::IValue& value = entry.value;
     const void* key = value.isTensor() ? value.unsafeToTensorImpl() : value.internalToPointer();
-    if (value.isTensor() && storages.contains(heap().aliasClass(id))) found.contents.insert(key);
+    if (value.isTensor() && storages.contains(currentHeap().aliasClass(id)))
+      found.contents.insert(key);
     if (mayBeReshaped(id)) found.structure.insert(key);
   }
   for (const auto& [id, name, value, kept, earlierWrites] : assignments_) {
@@ -272,11 +275,11 @@ Volatility ModelState::volatilityAfterWalk() const {
     narrow(always, saved);
     narrow(always, kept);
     // The appends that built a list do not count.
-    const auto later = std::span(heap().structureWrites()).subspan(earlierWrites);
+    const auto later = std::span(currentHeap().structureWrites()).subspan(earlierWrites);
     forgetChanging(always, value, [&](ObjectId part) {
       const auto reaches = [&](ObjectId written) { return mayChange(written, part); };
-      return heap().cell(part).isTensor() ? mayBeReshaped(part)
-                                          : std::ranges::any_of(later, reaches);
+      return currentHeap().cell(part).isTensor() ? mayBeReshaped(part)
+                                                 : std::ranges::any_of(later, reaches);
     });
   }
   return found;

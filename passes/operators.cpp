@@ -12,8 +12,6 @@ using aten::Operands;
 using c10::TypeKind;
 using Form = Operator::Form;
 
-Heap& heap() { return SymbolMap::instance().heap(); }
-
 bool isTensorType(const c10::Argument& argument) {
   return argument.type()->kind() == TypeKind::TensorType;
 }
@@ -144,11 +142,11 @@ void linkAliases(const Operator& op, const Fact& result, const Fact& argument) {
   forEachTensor(result, [&](const Fact& made) {
     forEachTensor(argument, [&](const Fact& given) {
       if (made.isUnknown() || given.isUnknown()) {
-        heap().escape(made.isUnknown() ? given : made);
+        currentHeap().escape(made.isUnknown() ? given : made);
       } else if (op.newViews) {
-        heap().mayShareStorage(made.id(), given.id());
+        currentHeap().mayShareStorage(made.id(), given.id());
       } else {
-        heap().mayBeSame(made.id(), given.id());
+        currentHeap().mayBeSame(made.id(), given.id());
       }
     });
   });
@@ -157,7 +155,7 @@ void linkAliases(const Operator& op, const Fact& result, const Fact& argument) {
 /// Stores `computed` in the tensor `target`, as an in-place or `out=` form does.
 void writeInto(const Fact& target, const Fact& computed, Form form) {
   if (!target.isTensor()) {
-    heap().clobber(target);
+    currentHeap().clobber(target);
     return;
   }
   const TensorFact& before = target.tensor();
@@ -172,9 +170,9 @@ void writeInto(const Fact& target, const Fact& computed, Form form) {
   if (form == Form::ReshapesInPlace && computed.isTensor()) after.layout = computed.tensor().layout;
   if (form == Form::ReshapesInPlace ||
       (form == Form::Out && (!after.shape || after.shape != before.shape))) {
-    heap().writeStructure(target.id(), after);
+    currentHeap().writeStructure(target.id(), after);
   }
-  if (form != Form::ReshapesInPlace) heap().writeContents(target.id(), after);
+  if (form != Form::ReshapesInPlace) currentHeap().writeContents(target.id(), after);
 }
 
 void applyTensorEffects(const Operator& op, const Facts& arguments, Facts& results) {
@@ -193,11 +191,11 @@ void applyTensorEffects(const Operator& op, const Facts& arguments, Facts& resul
     forEachTensor(arguments[position], [&](const Fact& target) {
       writeInto(target, returned && primary ? results[result] : Fact(), form);
     });
-    if (returned) results[result] = heap().current(arguments[position]);
+    if (returned) results[result] = currentHeap().current(arguments[position]);
   }
   // `set_` makes its operand a view of another tensor.
   if (op.form == Form::ReshapesInPlace && arguments.size() > 1 && arguments[1].isTensor()) {
-    heap().mayShareStorage(arguments[0].id(), arguments[1].id());
+    currentHeap().mayShareStorage(arguments[0].id(), arguments[1].id());
   }
 }
 
@@ -245,12 +243,12 @@ void applyEffects(const Operator& op, const Facts& arguments, Facts& results, bo
   if (ruleRan || (op.operands == Operands::Tensors && !op.opaque)) return;
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (op.opaque || std::ranges::find(op.writes, i) != op.writes.end()) {
-      heap().clobber(arguments[i]);
+      currentHeap().clobber(arguments[i]);
     } else if (!op.writes.empty() || std::ranges::any_of(results, std::not_fn(&Fact::isNumber))) {
-      heap().escape(arguments[i]);
+      currentHeap().escape(arguments[i]);
     }
   }
-  for (const Fact& result : results) heap().escape(result);
+  for (const Fact& result : results) currentHeap().escape(result);
 }
 
 }  // namespace shapeprop

@@ -106,6 +106,9 @@ class Writer {
       const Range range = node.onlyInputs ? node.symbol.range : Expr::of(&node).bounds();
       Json entry = symbolEntry(node.onlyInputs, range);
       if (node.symbol.limit) entry["limit"] = number(node.symbol.limit->simplified());
+      if (const Formula formula = SymbolMap::instance().formulaOf(Expr::of(&node))) {
+        entry["formula"] = formula.str();
+      }
       if (node.perIteration || isWildcard(Expr::of(&node))) entry["varies"] = true;
       json[Expr::of(&node).str()] = std::move(entry);
     }

@@ -10,8 +10,6 @@ namespace {
 
 using Kind = Fact::Kind;
 
-Heap& heap() { return SymbolMap::instance().heap(); }
-
 Facts unpackList(const Fact& list, size_t count) {
   if (!list.is(Kind::List)) return Facts(count);
   unify(list.asList().length, static_cast<int64_t>(count),
@@ -36,7 +34,7 @@ Fact constructDict(const Facts& arguments) {
   for (size_t i = 0; i < arguments.size(); i += 2) {
     const Fact& key = arguments[i];
     if (!key.is(Kind::Str) && !(key.is(Kind::Int) && key.integer().isConstant())) {
-      heap().escape(Fact::tuple(arguments));
+      currentHeap().escape(Fact::tuple(arguments));
       return Fact::dict({false, false, {}, {}});
     }
     if (const auto position = entries.find(key)) {
@@ -75,7 +73,7 @@ Fact moduleAt(const Fact& container, const Fact& key) {
   if (key.is(Kind::Str)) slot = slotOf(container, key.text());
   if (key.is(Kind::Int) && key.integer().constant()) slot = slotOf(container, key.str());
   if (slot) return container.record().values[*slot];
-  heap().escape(container);
+  currentHeap().escape(container);
   return {};
 }
 
@@ -127,13 +125,13 @@ std::string messageOf(const Fact& message) {
 void Interpreter::assignAttribute(const Fact& object, const std::string& name, const Fact& value) {
   const auto slot = slotOf(object, name);
   if (!slot) {
-    heap().escape(value);
-    heap().clobber(object);
+    currentHeap().escape(value);
+    currentHeap().clobber(object);
     return;
   }
   RecordFact fields = object.record();
   fields.values[*slot] = value;
-  heap().writeStructure(object.id(), Fact::object(std::move(fields)));
+  currentHeap().writeStructure(object.id(), Fact::object(std::move(fields)));
   state_.noteAssignment(object.id(), name, value);
 }
 

@@ -159,7 +159,10 @@ Range computeBounds(const Node& node) {
   }
   Range range = asStated(node.operands.front());
   for (const Expr operand : node.operands) range = pointwise(node.op, range, asStated(operand));
-  return range;
+  const bool isAbsolute =
+      node.op == Op::Max && range.lo < 0 &&
+      Polynomial::of(node.operands.front()).plus(Polynomial::of(node.operands.back()), 1).isZero();
+  return isAbsolute ? range.intersect(Range::atLeast(0)) : range;
 }
 
 }  // namespace

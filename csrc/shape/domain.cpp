@@ -17,8 +17,6 @@ constexpr Range kPossibleSizes{0, int64_t{1} << 44};
 constexpr Range kUsualIntegers{0, Pool::kDefaultRange.hi};
 constexpr Range kPossibleIntegers{-(int64_t{1} << 62), int64_t{1} << 62};
 
-Pool& pool() { return SymbolMap::instance().pool(); }
-
 bool isIdentifier(const std::string& text) { return isName(text); }
 
 /// The parts of `batch-size` or `batch size`; nothing for `T-1` or `N - M`.
@@ -55,7 +53,7 @@ Cond parseOnInputs(const std::string& text, const NameResolver& resolve) {
 void DimReader::notice(const std::string& text) {
   if (!isIdentifier(text)) return;
   alone_.insert(text);
-  pool().reserveName(text);
+  currentPool().reserveName(text);
 }
 
 Expr DimReader::symbol(const std::string& name, const std::string& label, Range usual,
@@ -67,10 +65,10 @@ Expr DimReader::symbol(const std::string& name, const std::string& label, Range 
     usual = possible = given->second;
   }
   if (usual.isEmpty()) throw UsageError("the range of '" + label + "' is empty");
-  if (!domain_.promisesOnly) return pool().input(name, usual);
-  const size_t count = pool().inputs().size();
-  const Expr input = pool().input(name, possible.hull(usual));
-  if (pool().inputs().size() > count) {
+  if (!domain_.promisesOnly) return currentPool().input(name, usual);
+  const size_t count = currentPool().inputs().size();
+  const Expr input = currentPool().input(name, possible.hull(usual));
+  if (currentPool().inputs().size() > count) {
     SymbolMap::instance().droppedDefaults().ranges.emplace_back(input, usual);
   }
   return input;
@@ -89,7 +87,7 @@ Expr DimReader::flag(const std::string& name) { return symbol(name, name, {0, 1}
 Expr DimReader::anonymous() {
   while (true) {
     const std::string name = "S" + std::to_string(anonymous_++);
-    if (!alone_.contains(name) && !pool().find(name)) return size(name);
+    if (!alone_.contains(name) && !currentPool().find(name)) return size(name);
   }
 }
 
@@ -97,7 +95,7 @@ std::string DimReader::unusedName(const std::string& label) const {
   const auto axes = axesByLabel_.find(label);
   for (size_t count = axes == axesByLabel_.end() ? 1 : axes->second.size() + 1;; ++count) {
     const std::string name = asIdentifier(label) + "_" + std::to_string(count);
-    if (!alone_.contains(name) && !pool().find(name)) return name;
+    if (!alone_.contains(name) && !currentPool().find(name)) return name;
   }
 }
 
@@ -146,13 +144,13 @@ Expr DimReader::readDeclared(const std::string& text) {
   const auto meaning = arithmetic(text);
   if (!meaning) return labelled(text);
   if (!domain_.promisesOnly) return checkedSize(*meaning, text);
-  const Expr axis = pool().input(unusedName(text), kPossibleSizes);
+  const Expr axis = currentPool().input(unusedName(text), kPossibleSizes);
   SymbolMap::instance().droppedDefaults().labels.push_back({axis, *meaning});
   return axis;
 }
 
 void DimReader::assumeOfEachAxis(const std::string& condition) const {
-  const NameResolver known = knownSymbols(pool());
+  const NameResolver known = knownSymbols(currentPool());
   std::set<std::string> mentioned;
   SymbolMap::instance().assume(parseOnInputs(condition, [&](const std::string& name) {
     mentioned.insert(known(name).node()->symbol.name);
@@ -168,7 +166,7 @@ void DimReader::assumeOfEachAxis(const std::string& condition) const {
 }
 
 void DimReader::finish() const {
-  const NameResolver known = knownSymbols(pool());
+  const NameResolver known = knownSymbols(currentPool());
   for (const auto& [name, range] : domain_.ranges) known(name);
   for (const std::string& text : domain_.assumptions) {
     const auto explained = [&](const std::exception& error) {

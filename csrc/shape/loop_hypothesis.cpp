@@ -7,9 +7,6 @@
 namespace shapeprop {
 namespace {
 
-Pool& pool() { return SymbolMap::instance().pool(); }
-Heap& heap() { return SymbolMap::instance().heap(); }
-
 /// Covers both ranges, jumping ahead so that a few rounds reach a fixed point.
 Range widen(Range before, Range next) {
   Range range = before;
@@ -19,7 +16,7 @@ Range widen(Range before, Range next) {
 }
 
 Expr newIndex() {
-  const Pool::LoopBody inBody(pool());
+  const Pool::LoopBody inBody(currentPool());
   return freshSize();
 }
 
@@ -32,11 +29,11 @@ bool hasUnknownStructure(const Fact& fact) {
 }  // namespace
 
 LoopHypothesis::LoopHypothesis(Facts carried)
-    : mark_(pool().symbolCount()),
+    : mark_(currentPool().symbolCount()),
       index_(newIndex()),
-      firstNewId_(heap().nextId()),
+      firstNewId_(currentHeap().nextId()),
       entry_(std::move(carried)) {
-  for (const Fact& fact : entry_) carried_.push_back(heap().current(fact));
+  for (const Fact& fact : entry_) carried_.push_back(currentHeap().current(fact));
 }
 
 bool LoopHypothesis::isExact() const {
@@ -44,8 +41,8 @@ bool LoopHypothesis::isExact() const {
 }
 
 Facts LoopHypothesis::install() const {
-  for (const Fact& fact : carried_) heap().setAll(fact);
-  for (const auto& [id, fact] : objects_) heap().setAll(fact);
+  for (const Fact& fact : carried_) currentHeap().setAll(fact);
+  for (const auto& [id, fact] : objects_) currentHeap().setAll(fact);
   return carried_;
 }
 
@@ -95,7 +92,7 @@ Facts LoopHypothesis::after(Expr trips) const {
       if (expr.predates(mark_)) return expr;
       return substitute(expr, [&](Expr s) { return finals.contains(s) ? finals.at(s) : s; });
     });
-    heap().setAll(result);
+    currentHeap().setAll(result);
     return result;
   };
   Facts results;
@@ -152,7 +149,7 @@ Expr LoopHypothesis::elementIntegers(Expr guess, Expr next) {
                         : isInvariant(guess) && holdsAfterBody(guess, next)) {
     return guess;
   }
-  return pool().wildcard(widen(guess.bounds(), range));
+  return currentPool().wildcard(widen(guess.bounds(), range));
 }
 
 Fact LoopHypothesis::unpaired(const Fact& fact) {
@@ -165,7 +162,7 @@ Fact LoopHypothesis::unpaired(const Fact& fact) {
 Fact LoopHypothesis::identify(const Fact& merged, ObjectId a, ObjectId b) {
   if (earlier_ != nullptr && !earlier_->ownIds_.contains(b)) return merged.withId(a);
   if (ownIds_.contains(a)) {
-    heap().mayBeSame(a, b);
+    currentHeap().mayBeSame(a, b);
     return merged.withId(a);
   }
   Fact either = Merger::identify(merged, a, b);

@@ -9,8 +9,6 @@ namespace {
 
 using Kind = Fact::Kind;
 
-Heap& heap() { return SymbolMap::instance().heap(); }
-
 Fact withoutNone(const Fact& fact) {
   if (fact.isNone()) return Fact::never();
   return fact.is(Kind::Optional) ? fact.inner() : fact;
@@ -19,8 +17,8 @@ Fact withoutNone(const Fact& fact) {
 bool isModule(const Fact& fact) { return fact.is(Kind::Object) && fact.record().isModule; }
 
 Fact giveUp(const Fact& a, const Fact& b) {
-  heap().escape(a);
-  heap().escape(b);
+  currentHeap().escape(a);
+  currentHeap().escape(b);
   return {};
 }
 
@@ -69,9 +67,9 @@ Expr Merger::elementIntegers(Expr a, Expr b) {
 
 Fact Merger::identify(const Fact& merged, ObjectId a, ObjectId b) {
   if (a == b) return merged.withId(a);
-  Fact either = heap().adopt(merged);
-  heap().mayBeSame(either.id(), a);
-  heap().mayBeSame(either.id(), b);
+  Fact either = currentHeap().adopt(merged);
+  currentHeap().mayBeSame(either.id(), a);
+  currentHeap().mayBeSame(either.id(), b);
   return either;
 }
 
@@ -212,17 +210,17 @@ Facts elementsOf(const Fact& sequence) {
 }
 
 Fact stateOf(ObjectId id) {
-  const Fact cell = heap().cell(id);
-  if (!isModule(cell)) return heap().current(cell);
-  return mapChildren(cell, [](const Fact& field) { return heap().current(field); });
+  const Fact cell = currentHeap().cell(id);
+  if (!isModule(cell)) return currentHeap().current(cell);
+  return mapChildren(cell, [](const Fact& field) { return currentHeap().current(field); });
 }
 
 Fact possibleAliasOf(const Fact& fact) {
   if (isModule(fact)) return fact;
   Fact inner = mapChildren(fact, possibleAliasOf);
   if (fact.id() == 0) return inner;
-  Fact alias = heap().adopt(inner.withId(0));
-  heap().mayBeSame(alias.id(), fact.id());
+  Fact alias = currentHeap().adopt(inner.withId(0));
+  currentHeap().mayBeSame(alias.id(), fact.id());
   return alias;
 }
 

@@ -33,7 +33,7 @@ Real Real::of(Expr integer, DType dtype) {
     return Real(static_cast<double>(*value)).convertedTo(dtype);
   }
   const Real real = ofRatio(integer, 1, dtype);
-  return real.exactRatio() ? real : Real();
+  return real.exactRatio() ? real : Real(Formula::size(integer, dtype));
 }
 
 Real Real::ofRatio(Expr top, Expr bottom, DType dtype) {
@@ -50,7 +50,7 @@ Real Real::ofRatio(Expr top, Expr bottom, DType dtype) {
   // A quotient that is no integer is 1/bottom away from one, and rounding moves it by less.
   if (!exact && !within(top, limit)) return {};
   Real real;
-  real.ratio_ = Ratio{top, bottom, exact};
+  real.ratio_ = Ratio{top, bottom, exact, exact ? 0 : limit};
   return real;
 }
 
@@ -68,11 +68,29 @@ std::optional<Real::Ratio> Real::exactRatio() const {
   return std::nullopt;
 }
 
+Formula Real::formula() const {
+  if (constant_) return Formula::constant(*constant_);
+  if (!ratio_ || !ratio_->exact) return formula_;
+  const Formula top = Formula::size(ratio_->top, DType::Float64);
+  if (ratio_->bottom == 1) return top;
+  return Formula::apply(Formula::Step::Divide, DType::Float64, top, of(ratio_->bottom).formula());
+}
+
+Real Real::madeBy(Formula::Step step, DType dtype, const Real& a, const Real& b) const {
+  Real result = *this;
+  if (!exactRatio()) result.formula_ = Formula::apply(step, dtype, a.formula(), b.formula());
+  return result;
+}
+
 Real Real::convertedTo(DType dtype) const {
   if (exactLimit(dtype) == 0) return {};
   if (dtype == DType::Float64) return *this;
   if (constant_) return Real(static_cast<float>(*constant_));
-  return ratio_ ? ofRatio(ratio_->top, ratio_->bottom, dtype) : Real();
+  Real result = ratio_ ? ofRatio(ratio_->top, ratio_->bottom, dtype) : Real();
+  if (!result.exactRatio()) {
+    result.formula_ = Formula::apply(Formula::Step::Convert, dtype, formula());
+  }
+  return result;
 }
 
 std::optional<Expr> Real::rounded(Rounding rounding) const {
@@ -82,7 +100,7 @@ std::optional<Expr> Real::rounded(Rounding rounding) const {
     return static_cast<int64_t>(rounding == Rounding::Floor ? std::floor(*constant_)
                                                             : std::ceil(*constant_));
   }
-  if (!ratio_) return std::nullopt;
+  if (!ratio_) return formula_.rounded(rounding);
   if (rounding == Rounding::Trunc) return truncDiv(ratio_->top, ratio_->bottom);
   return rounding == Rounding::Floor ? floorDiv(ratio_->top, ratio_->bottom)
                                      : ceilDiv(ratio_->top, ratio_->bottom);
@@ -90,7 +108,9 @@ std::optional<Expr> Real::rounded(Rounding rounding) const {
 
 Real Real::map(const std::function<Expr(Expr)>& image) const {
   Real result = *this;
-  if (ratio_) result.ratio_ = Ratio{image(ratio_->top), image(ratio_->bottom), ratio_->exact};
+  if (ratio_)
+    result.ratio_ = Ratio{image(ratio_->top), image(ratio_->bottom), ratio_->exact, ratio_->limit};
+  result.formula_ = formula_.map(image);
   return result;
 }
 
@@ -105,6 +125,7 @@ Real Real::operator-() const {
   if (constant_) return Real(-*constant_);
   Real result = *this;
   if (result.ratio_) result.ratio_->top = -result.ratio_->top;
+  result.formula_ = Formula::apply(Formula::Step::Negate, DType::Float64, formula_);
   return result;
 }
 
@@ -114,24 +135,27 @@ Real Real::add(const Real& a, const Real& b, DType dtype) {
   if (a.constant_ && b.constant_) return Real(*a.constant_ + *b.constant_).convertedTo(dtype);
   const auto x = a.exactRatio();
   const auto y = b.exactRatio();
-  if (!x || !y) return {};
+  if (!x || !y) return Real().madeBy(Formula::Step::Add, dtype, a, b);
   const Expr bottom = max(x->bottom, y->bottom);
   return ofRatio(x->top * floorDiv(bottom, x->bottom) + y->top * floorDiv(bottom, y->bottom),
-                 bottom, dtype);
+                 bottom, dtype)
+      .madeBy(Formula::Step::Add, dtype, a, b);
 }
 
 Real Real::multiply(const Real& a, const Real& b, DType dtype) {
   if (a.constant_ && b.constant_) return Real(*a.constant_ * *b.constant_).convertedTo(dtype);
   const auto x = a.exactRatio();
   const auto y = b.exactRatio();
-  return x && y ? ofRatio(x->top * y->top, x->bottom * y->bottom, dtype) : Real();
+  const Real product = x && y ? ofRatio(x->top * y->top, x->bottom * y->bottom, dtype) : Real();
+  return product.madeBy(Formula::Step::Multiply, dtype, a, b);
 }
 
 Real Real::divide(const Real& a, const Real& b, DType dtype) {
   if (a.constant_ && b.constant_) return Real(*a.constant_ / *b.constant_).convertedTo(dtype);
   const auto x = a.exactRatio();
   const auto y = b.exactRatio();
-  return x && y ? ofRatio(x->top * y->bottom, x->bottom * y->top, dtype) : Real();
+  const Real quotient = x && y ? ofRatio(x->top * y->bottom, x->bottom * y->top, dtype) : Real();
+  return quotient.madeBy(Formula::Step::Divide, dtype, a, b);
 }
 
 std::optional<Expr> Real::difference(const Real& a, const Real& b) {
@@ -141,9 +165,12 @@ std::optional<Expr> Real::difference(const Real& a, const Real& b) {
   }
   auto x = a.exactRatio();
   auto y = b.exactRatio();
-  // Rounding never carries a ratio onto or past an integer.
-  if (!x && y && y->bottom == 1) x = a.ratio_;
-  if (!y && x && x->exact && x->bottom == 1) y = b.ratio_;
+  // Rounding never carries a ratio onto or past a fraction that leaves it enough bits.
+  const auto staysBeside = [](const std::optional<Ratio>& rounded, const Ratio& fraction) {
+    return rounded && within(rounded->top, rounded->limit / fraction.bottom.bounds().hi);
+  };
+  if (!x && y && (y->bottom == 1 || staysBeside(a.ratio_, *y))) x = a.ratio_;
+  if (!y && x && x->exact && (x->bottom == 1 || staysBeside(b.ratio_, *x))) y = b.ratio_;
   if (!x || !y) return std::nullopt;
   return x->top * y->bottom - y->top * x->bottom;
 }

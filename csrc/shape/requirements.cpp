@@ -62,6 +62,13 @@ Valuation valuationOf(const Sizes& sizes) {
   };
 }
 
+Valuation valuationOf(const SymbolMap& map, const Sizes& sizes) {
+  return [&map, inputs = valuationOf(sizes)](Expr symbol) -> std::optional<int64_t> {
+    const auto computed = map.formulaOf(symbol).evaluate(inputs);
+    return computed ? static_cast<int64_t>(*computed) : inputs(symbol);
+  };
+}
+
 std::optional<bool> accepts(SymbolMap& map, const Sizes& sizes) {
   const NameResolver resolve = knownSymbols(map.pool());
   Sizes byName;
@@ -78,7 +85,7 @@ std::optional<bool> accepts(SymbolMap& map, const Sizes& sizes) {
     inRange &= symbol.range.contains(value);
     byName[symbol.name] = value;
   }
-  const Valuation valuation = valuationOf(byName);
+  const Valuation valuation = valuationOf(map, byName);
   bool open = !map.isComplete();
   const auto fails = [&](const Cond& condition) {
     const auto holds = evaluate(condition, valuation);

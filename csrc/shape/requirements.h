@@ -32,5 +32,7 @@ std::optional<bool> accepts(SymbolMap& map, const Sizes& sizes);
 std::optional<Sizes> sizesNear(SymbolMap& map, const Sizes& wanted);
 
 Valuation valuationOf(const Sizes& sizes);
+/// Also gives the symbols that stand for formulas.
+Valuation valuationOf(const SymbolMap& map, const Sizes& sizes);
 
 }  // namespace shapeprop

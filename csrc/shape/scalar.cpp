@@ -8,6 +8,7 @@ namespace shapeprop {
 namespace {
 
 using Kind = Fact::Kind;
+using Step = Formula::Step;
 using enum BinaryOp;
 
 constexpr int64_t kMaxExponent = 62;
@@ -77,14 +78,15 @@ Fact computeIntegers(BinaryOp op, Expr a, Expr b) {
 
 Real roundReal(const Real& value, Rounding rounding, DType dtype) {
   const auto integer = value.rounded(rounding);
-  return integer ? Real::of(*integer, dtype) : Real();
+  return integer ? Real::of(*integer, dtype) : Real(value.formula().whole(rounding));
 }
 
 Real roundHalfToEven(const Real& value, DType dtype) {
   const auto up = Real::add(value, Real(0.5), DType::Float64).rounded(Rounding::Floor);
   const auto down = Real::add(value, Real(-0.5), DType::Float64).rounded(Rounding::Ceil);
   // They differ only at a tie, and this is then the even one.
-  return up && down ? Real::of(floorDiv(*up, 2) + floorDiv(*down + 1, 2), dtype) : Real();
+  if (up && down) return Real::of(floorDiv(*up, 2) + floorDiv(*down + 1, 2), dtype);
+  return Real(Formula::apply(Step::Round, dtype, value.formula()));
 }
 
 /// The integer that `value` is, if it is one.
@@ -112,6 +114,9 @@ Fact computeReals(BinaryOp op, const Real& a, const Real& b, DType dtype) {
   const auto wholeA = asWhole(a);
   const auto wholeB = asWhole(b);
   const bool divides = op == FloorDivide || op == Remainder || op == Fmod;
+  if ((op == Min || op == Max) && (!wholeA || !wholeB)) {
+    return Real(Formula::apply(op == Min ? Step::Min : Step::Max, dtype, a.formula(), b.formula()));
+  }
   if (!wholeA || !wholeB || !(op == Min || op == Max || (divides && ne(*wholeB, 0).isTrue()))) {
     return Real();
   }
@@ -146,7 +151,8 @@ Fact computeUnary(UnaryOp op, const Real& value, DType dtype) {
       if (constant) return Real(std::nearbyint(*constant));
       return asWhole(value) ? value : roundHalfToEven(value, dtype);
     case UnaryOp::Sqrt:
-      return constant ? Real(std::sqrt(*constant)).convertedTo(dtype) : Real();
+      return constant ? Real(std::sqrt(*constant)).convertedTo(dtype)
+                      : Real(Formula::apply(Step::Sqrt, dtype, value.formula()));
     case UnaryOp::Reciprocal:
       return Real::divide(Real(1), value, dtype);
     case UnaryOp::Not:
@@ -165,6 +171,13 @@ DType scalarType(const Fact& number) {
   return number.is(Kind::Bool) ? DType::Bool : DType::Unknown;
 }
 
+std::optional<Expr> toInteger(const Real& value, Rounding rounding) {
+  if (const auto exact = value.rounded(rounding)) return exact;
+  const Formula formula = value.constant() ? Formula() : value.formula().whole(rounding);
+  if (!formula) return std::nullopt;
+  return SymbolMap::instance().define(freshInt(formula.bounds()), formula);
+}
+
 Fact convert(const Fact& number, DType dtype) {
   if (number.is(Kind::Bool)) {
     return dtype == DType::Bool ? number : convert(indicator(number.truth()), dtype);
@@ -178,7 +191,7 @@ Fact convert(const Fact& number, DType dtype) {
   if (!number.is(Kind::Float)) return {};
   if (isFloating(dtype)) return number.real().convertedTo(dtype);
   if (dtype == DType::Bool) return computeReals(NotEqual, number.real(), Real(0), DType::Float64);
-  const auto truncated = number.real().rounded(Rounding::Trunc);
+  const auto truncated = toInteger(number.real(), Rounding::Trunc);
   return truncated ? convert(*truncated, dtype) : Fact();
 }
 

@@ -53,4 +53,7 @@ Fact compute(UnaryOp op, const Fact& a, DType dtype);
 /// `a if condition else b`
 Fact choose(const Fact& condition, const Fact& a, const Fact& b);
 
+/// The exact result, or else a new symbol that stands for the formula.
+std::optional<Expr> toInteger(const Real& value, Rounding rounding);
+
 }  // namespace shapeprop

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "csrc/expr/cases.h"
 #include "csrc/shape/solution.h"
 
 namespace shapeprop {
@@ -59,7 +60,8 @@ class Simplifier {
     for (const Expr input : map.pool().inputs()) copyOf(input);
     inputCount_ = pool_.symbolCount();
     for (const Cond& assumption : map.assumptions()) assumptions_.push_back(translate(assumption));
-    for (const auto& [condition, site] : map.constraints()) add(translate(condition), site);
+    for (const auto& [condition, site] : map.constraints())
+      add(byCases(translate(condition)), site);
   }
 
   std::vector<Requirement> run() {

@@ -183,6 +183,17 @@ Expr unify(Expr a, Expr b, std::string_view what) {
   return cost(b) < cost(a) ? b : a;
 }
 
+Expr SymbolMap::define(Expr symbol, const Formula& formula) {
+  if (formula && symbol.isSymbol() && !symbol.dependsOnlyOnInputs())
+    formulas_.emplace(symbol, formula);
+  return symbol;
+}
+
+Formula SymbolMap::formulaOf(Expr symbol) const {
+  const auto found = formulas_.find(symbol);
+  return found == formulas_.end() ? Formula() : found->second;
+}
+
 Expr freshInt(Range range) { return SymbolMap::instance().pool().fresh(range); }
 Expr freshSize() { return freshInt(Range::atLeast(0)); }
 Expr freshSize(Expr limit, int64_t least) {

@@ -55,6 +55,10 @@ class SymbolMap {
   Pool& pool() { return *pool_; }
   Heap& heap() { return heap_; }
 
+  /// Notes that a fresh symbol is the result of `formula`, unless that is empty, and returns it.
+  Expr define(Expr symbol, const Formula& formula);
+  Formula formulaOf(Expr symbol) const;
+
   // Constraints.
 
   /// Records and assumes what the current node needs. Returns false if that cannot hold.
@@ -133,6 +137,7 @@ class SymbolMap {
 
   std::unique_ptr<Pool> pool_ = std::make_unique<Pool>();
   Heap heap_;
+  std::unordered_map<Expr, Formula> formulas_;
   std::vector<Constraint> constraints_;
   std::vector<Cond> assumptions_;
   Defaults droppedDefaults_;
@@ -156,5 +161,8 @@ Expr freshSize();
 Expr freshSize(Expr limit, int64_t least = 0);
 Dims freshSizes(int64_t rank);
 Cond freshBool();
+
+inline Pool& currentPool() { return SymbolMap::instance().pool(); }
+inline Heap& currentHeap() { return SymbolMap::instance().heap(); }
 
 }  // namespace shapeprop

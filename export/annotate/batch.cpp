@@ -14,11 +14,11 @@
 namespace shapeprop::onnx_side {
 namespace {
 
+enum class Spread : uint8_t { None, Rows, Mixed };
+
 /// How a value depends on the batch.
 struct Dependence {
-  enum class Kind : uint8_t { None, Rows, Mixed };
-
-  Kind kind = Kind::None;
+  Spread kind = Spread::None;
   /// For rows: this axis runs over `[outer, batch, inner]`, and an element depends on its row only.
   int64_t axis = 0;
   Expr length = 0;
@@ -26,7 +26,6 @@ struct Dependence {
   /// For a mixture: the first node that made one.
   const GraphNode* culprit = nullptr;
 };
-using Kind = Dependence::Kind;
 
 bool isAmong(std::string_view op, std::string_view words) {
   return words.find(std::format(" {} ", op)) != std::string_view::npos;
@@ -54,7 +53,7 @@ class RowTracker {
  public:
   RowTracker(const Model& model, Expr batch)
       : model_(model), batch_(batch), found_(model.values.size()) {
-    for (const ValueId id : requiredInputs(model.main())) found_[id] = {Kind::Rows, 0, batch};
+    for (const ValueId id : requiredInputs(model.main())) found_[id] = {Spread::Rows, 0, batch};
     follow(model.main());
   }
 
@@ -79,16 +78,16 @@ class RowTracker {
     const ValueId result = node.outputs[index];
     if (isKnown(result, false)) return {};
     if (node.is("If")) return joined(node, index);
-    const Dependence mixed{Kind::Mixed, 0, 0, 1, &node};
+    const Dependence mixed{Spread::Mixed, 0, 0, 1, &node};
     if (std::ranges::any_of(node.attributes, &Attribute::graph)) return mixed;
     std::vector<size_t> carriers;
     bool isSized = false;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Dependence& input = (*this)[node.inputs[i]];
-      if (input.kind == Kind::None) continue;
+      if (input.kind == Spread::None) continue;
       if (isShapeOperand(node, i) && isKnown(node.inputs[i], true)) {
         isSized = true;
-      } else if (input.kind == Kind::Mixed) {
+      } else if (input.kind == Spread::Mixed) {
         return input;
       } else {
         carriers.push_back(i);
@@ -111,15 +110,15 @@ class RowTracker {
   }
 
   Dependence joined(const GraphNode& branch, size_t index) const {
-    const Dependence mixed{Kind::Mixed, 0, 0, 1, &branch};
+    const Dependence mixed{Spread::Mixed, 0, 0, 1, &branch};
     std::optional<Dependence> common;
     for (const Attribute& side : branch.attributes) {
       if (side.graph == nullptr || side.graph->reach == Reach::Unknown) return mixed;
       if (side.graph->reach != Reach::Runs) continue;
       const Dependence& own = (*this)[side.graph->outputs.at(index)];
-      if (own.kind == Kind::Mixed) return own;
+      if (own.kind == Spread::Mixed) return own;
       if (common && (!areAlike(*common, own) || common->axis != own.axis ||
-                     (*this)[branch.inputs.at(0)].kind != Kind::None)) {
+                     (*this)[branch.inputs.at(0)].kind != Spread::None)) {
         return mixed;
       }
       common = own;
@@ -160,7 +159,7 @@ class RowTracker {
       if (!dim.dependsOnlyOnInputs()) return std::nullopt;
       if (!dim.mentions(batch_)) continue;
       if (rows || dim != batch_ * substitute(dim, batch_, 1)) return std::nullopt;
-      rows = {Kind::Rows, axis, dim};
+      rows = {Spread::Rows, axis, dim};
     }
     return rows;
   }
@@ -302,7 +301,7 @@ Batch findBatch(const Model& model) {
   try {
     const RowTracker rows(model, batch);
     for (const ValueId id : outputs) {
-      if (rows[id].kind == Kind::Rows) continue;
+      if (rows[id].kind == Spread::Rows) continue;
       const GraphNode* culprit = rows[id].culprit;
       return {batch.str(),
               std::format("{} is not proved to keep the rows of a batch apart",

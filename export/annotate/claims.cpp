@@ -16,8 +16,6 @@ using Kind = Fact::Kind;
 
 constexpr size_t kMaxFalseClaimsShown = 5;
 
-Pool& pool() { return SymbolMap::instance().pool(); }
-
 /// The expression that a name stands for, if every name in it is a symbol.
 std::optional<Expr> meaningOf(std::string_view name) {
   try {
@@ -153,7 +151,8 @@ void reserveDeclaredNames(const Model& model) {
         (value.fact.isTensor() && value.fact.tensor().shape)) {
       continue;
     }
-    for (const DeclaredDim& dim : *value.declared->dims) pool().reserveName(std::string(dim.name));
+    for (const DeclaredDim& dim : *value.declared->dims)
+      currentPool().reserveName(std::string(dim.name));
   }
 }
 
@@ -167,7 +166,8 @@ void adoptOutputNames(const Model& model) {
          ++axis) {
       const std::string name((*declared)[axis].name);
       const Expr dim = dims[axis].simplified();
-      if (dim.isSymbol() && !name.empty() && asIdentifier(name) == name) pool().setName(dim, name);
+      if (dim.isSymbol() && !name.empty() && asIdentifier(name) == name)
+        currentPool().setName(dim, name);
     }
   }
 }
@@ -220,8 +220,8 @@ OutputNames::OutputNames(const Model& model, const ExportFacts& facts, Warnings&
       const auto meaning = introduced.contains(name) ? introduced.at(name) : meaningOf(name);
       if (!meaning) {
         introduced.emplace(name, dim);
-        pool().reserveName(name);
-        if (dim.isSymbol()) pool().setName(dim, name);
+        currentPool().reserveName(name);
+        if (dim.isSymbol()) currentPool().setName(dim, name);
       } else if (!eq(*meaning, dim).isTrue() && dim.str() != name) {
         warnings.push_back(std::format(
             "axis {} of the output '{}' is not proved to be '{}', so it is written as {}", axis,

@@ -17,8 +17,6 @@ namespace {
 using Kind = Fact::Kind;
 using DimSource = std::function<Expr(const DeclaredDim&)>;
 
-Pool& pool() { return SymbolMap::instance().pool(); }
-
 /// Converters write these for "any size", on dims that have nothing to do with each other.
 bool isPlaceholder(std::string_view name) {
   return name.empty() || name == "?" || name == "*" || name == "-1" || name == "None";
@@ -43,7 +41,7 @@ Fact declaredFact(const Value& value, const DimSource& open) {
                          "' has a size that overflows 64 bits");
       }
       tensor.shape->push_back(dim.size >= 0 ? dim.size
-                              : inSequence  ? pool().wildcard(Range::atLeast(0))
+                              : inSequence  ? currentPool().wildcard(Range::atLeast(0))
                                             : open(dim));
     }
   }
@@ -54,7 +52,8 @@ Fact declaredFact(const Value& value, const DimSource& open) {
       continue;
     }
     const bool nested = level > 0 && containers[level - 1] == Container::Sequence;
-    fact = ListFact::summary(nested ? pool().wildcard(Range::atLeast(0)) : freshSize(), fact);
+    fact =
+        ListFact::summary(nested ? currentPool().wildcard(Range::atLeast(0)) : freshSize(), fact);
   }
   return fact;
 }
@@ -110,7 +109,7 @@ Fact specifiedInput(Model& model, Value& input, const Spec& spec, const TensorFa
 void assumeWhereKnown(const DimReader& reader, const std::vector<std::string>& conditions) {
   for (const std::string& text : conditions) {
     try {
-      parseCond(text, knownSymbols(pool()));
+      parseCond(text, knownSymbols(currentPool()));
     } catch (const UsageError&) {
       continue;
     }

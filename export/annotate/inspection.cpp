@@ -15,8 +15,6 @@
 namespace shapeprop::onnx_side {
 namespace {
 
-Pool& pool() { return SymbolMap::instance().pool(); }
-
 void narrowRanges(Domain& given, const Domain& stated) {
   for (auto& [name, range] : given.ranges) {
     const auto found = stated.ranges.find(name);
@@ -48,7 +46,7 @@ std::map<ValueId, Expr> numberInputs(const Model& model, const Domain& given,
       continue;
     }
     const Domain& domain = given.ranges.contains(name) ? given : stated;
-    numbers[id] = pool().input(name, domain.ranges.at(name));
+    numbers[id] = currentPool().input(name, domain.ranges.at(name));
   }
   return numbers;
 }
@@ -71,7 +69,7 @@ void requireStated(const std::vector<std::string>& constraints, Inspection& resu
   for (const std::string& text : constraints) {
     Cond condition;
     try {
-      condition = parseCond(text, knownSymbols(pool()));
+      condition = parseCond(text, knownSymbols(currentPool()));
     } catch (const UsageError&) {
       result.foreignConstraints.push_back(text);
       continue;
@@ -92,7 +90,7 @@ void adoptDeclaredNames(const Model& model) {
     for (size_t axis = 0; axis < declared.size(); ++axis) {
       const std::string name(declared[axis].name);
       if (name.empty() || asIdentifier(name) != name) continue;
-      if (agrees) pool().setName(value.fact.tensor().dims()[axis].simplified(), name);
+      if (agrees) currentPool().setName(value.fact.tensor().dims()[axis].simplified(), name);
     }
   }
 }

@@ -18,7 +18,7 @@ Dims projectedWidths(const Call& call) {
 }
 
 /// Projects and attends. The cache is one tensor, [2, batch, heads, steps, size].
-Fact attention(const Call& call, size_t past, DType dtype) {
+Fact contribAttention(const Call& call, size_t past, DType dtype) {
   const Dims x = call.dims(0, 3);
   const Dims widths = projectedWidths(call);
   const Expr heads = headCount(call);
@@ -73,11 +73,11 @@ Fact groupQueryAttention(const Call& call) {
                       call.shaped(Dims{q[0], heads, q[1], max(total, 0)})});
 }
 
-const Rules rules{
+const Rules contribAttentionRules{
     {"com.microsoft::Attention",
-     [](const Call& call) { return attention(call, 4, call.dtype(0)); }},
+     [](const Call& call) { return contribAttention(call, 4, call.dtype(0)); }},
     {"com.microsoft::QAttention",
-     [](const Call& call) { return attention(call, 8, call.dtype(2)); }},
+     [](const Call& call) { return contribAttention(call, 8, call.dtype(2)); }},
     {"com.microsoft::MultiHeadAttention", multiHeadAttention},
     {"com.microsoft::GroupQueryAttention", groupQueryAttention},
     {"com.microsoft::LongformerAttention com.microsoft::RotaryEmbedding",

@@ -75,7 +75,7 @@ Fact quantizedLstm(const Call& call) {
   return Fact::tuple({call.shaped(Dims{x[0]} + state), call.shaped(state), call.shaped(state)});
 }
 
-const Rules rules{
+const Rules contribLayersRules{
     {"com.microsoft::BiasAdd com.microsoft::BiasGelu com.microsoft::BiasSoftmax "
      "com.microsoft::FastGelu com.microsoft::Gelu com.microsoft::GroupNorm com.microsoft::MoE "
      "com.microsoft::QLinearLeakyRelu com.microsoft::QLinearSigmoid com.microsoft::QLinearSoftmax "

@@ -14,8 +14,6 @@ namespace {
 
 using Kind = Fact::Kind;
 
-Pool& pool() { return SymbolMap::instance().pool(); }
-
 Cond truthOf(const Fact& condition) {
   const Fact element = condition.isTensor() ? soleElement(condition.tensor()) : Fact();
   return element.is(Kind::Bool) ? element.truth() : freshBool();
@@ -65,7 +63,7 @@ Fact loop(const Call& call) {
   const size_t states = initial.size() + 1;
   demand(body.inputs.size() == states + 1 && body.outputs.size() >= states,
          "the body does not take and give the loop's variables");
-  const int mark = pool().symbolCount();
+  const int mark = currentPool().symbolCount();
   Loop loop;
   loop.identity = &body;
   loop.maxTrips = call.given(0) ? call.integer(0) : std::numeric_limits<int64_t>::max();
@@ -132,7 +130,7 @@ Fact scan(const Call& call) {
   };
   // Each output must have the same shape on every trip, so the first trip tells it.
   const Facts first = reached.isTrue() ? step(loop.carried) : Facts();
-  const int mark = pool().symbolCount();
+  const int mark = currentPool().symbolCount();
   Facts last(body.outputs.size());
   loop.body = [&](Expr, const Facts& carried) {
     last.assign(last.size(), Fact());
@@ -154,8 +152,8 @@ Fact scan(const Call& call) {
 Fact mapSequence(const Call& call) {
   Graph& body = call.graph("body");
   const Expr length = call[0].asList().length;
-  const int mark = pool().symbolCount();
-  const Pool::LoopBody inBody(pool());
+  const int mark = currentPool().symbolCount();
+  const Pool::LoopBody inBody(currentPool());
   const Cond reached = gt(length, 0);
   const Outcome outcome = walkAssuming(reached, [&] {
     Facts inputs = call.inputs();
@@ -172,13 +170,13 @@ Fact mapSequence(const Call& call) {
     outputs.emplace_back(ListFact::summary(length, mapExprs(element, [&](Expr dim) {
                                              return dim.predates(mark)
                                                         ? dim
-                                                        : pool().wildcard(Range::atLeast(0));
+                                                        : currentPool().wildcard(Range::atLeast(0));
                                            })));
   }
   return Fact::tuple(outputs);
 }
 
-const Rules rules{
+const Rules controlFlowRules{
     {"If", branch},
     {"Loop", loop},
     {"Scan", scan},

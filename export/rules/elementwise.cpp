@@ -114,7 +114,7 @@ Fact quantize(const Call& call) {
   return retyped(call, call.dtype("output_dtype", call.given(2) ? call.dtype(2) : DType::UInt8));
 }
 
-const Rules rules{
+const Rules elementwiseRules{
     {"Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Exp Gelu HardSigmoid HardSwish "
      "LeakyRelu Log Mish Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Swish Tan Tanh "
      "ThresholdedRelu",

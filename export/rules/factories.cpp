@@ -84,7 +84,7 @@ Fact multinomial(const Call& call) {
                     asSizes({call.dims(0, 2)[0], call.number("sample_size", 1)}));
 }
 
-const Rules rules{
+const Rules factoriesRules{
     {"Constant", constant}, {"ConstantOfShape", constantOfShape},
     {"Shape", shape},       {"Size", size},
     {"Range", range},       {"RandomNormal RandomUniform", random},

@@ -96,7 +96,7 @@ Fact decodeImage(const Call& call) {
   return TensorFact(DType::UInt8, freshSizes(2) + Dims{channels});
 }
 
-const Rules rules{
+const Rules imagesRules{
     {"Resize", resize},
     {"Upsample", upsample},
     {"GridSample", gridSample},

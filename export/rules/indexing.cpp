@@ -172,7 +172,7 @@ Fact topK(const Call& call) {
   return Fact::tuple({call.shaped(dims), TensorFact(DType::Int64, dims)});
 }
 
-const Rules rules{
+const Rules indexingRules{
     {"Slice", sliceAxes},
     {"Gather", gather},
     {"GatherElements", [](const Call& call) -> Fact { return call.shaped(call.tensor(1).shape); }},

@@ -117,7 +117,7 @@ Fact linearAttention(const Call& call) {
                       TensorFact(call.dtype(call.given(3) ? 3 : 0), state)});
 }
 
-const Rules rules{
+const Rules linearAlgebraRules{
     {"MatMul",
      [](const Call& call) -> Fact { return call.shaped(matmul(call.dims(0), call.dims(1))); }},
     {"MatMulInteger",

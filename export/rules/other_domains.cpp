@@ -42,7 +42,7 @@ Fact optimize(const Call& call, size_t groups) {
   return Fact::tuple(results);
 }
 
-const Rules rules{
+const Rules otherDomainsRules{
     {"ai.onnx.ml::Binarizer", [](const Call& call) { return call.like(0); }},
     {"ai.onnx.ml::LabelEncoder", encodeLabels},
     {"ai.onnx.ml::ArrayFeatureExtractor", extractFeatures},

@@ -80,7 +80,7 @@ TensorFact loss(const Call& call) {
   return call.shaped(call.text("reduction", "mean") == "none" ? call.tensor(1).shape : Dims());
 }
 
-const Rules rules{
+const Rules reductionsRules{
     {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceSumSquare",
      [](const Call& call) -> Fact { return call.shaped(reducedShape(call)); }},
     {"ReduceMax", fold<BinaryOp::Max>},

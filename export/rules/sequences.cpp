@@ -56,7 +56,7 @@ Fact length(const Call& call) {
   return scalarTensor(call[0].is(Kind::List) ? call[0].asList().length : freshSize(), DType::Int64);
 }
 
-Fact concatenate(const Call& call) {
+Fact concatFromSequence(const Call& call) {
   const ListFact& list = call[0].asList();
   const Dims dims = concatList(list, call.number("axis"), call.flag("new_axis"));
   return TensorFact(summarize(list).tensor().dtype, dims);
@@ -80,7 +80,7 @@ ListFact pieceLengths(const Call& call, Expr size) {
   return Fact::intList(lengths).asList();
 }
 
-Fact split(const Call& call) {
+Fact splitToSequence(const Call& call) {
   const int64_t axis = call.number("axis", 0);
   const bool keeps = call.flag("keepdims", true);
   // ONNX ignores keepdims if the lengths are given. ONNX Runtime does not, for a scalar.
@@ -103,15 +103,15 @@ Fact getElement(const Call& call) {
   return call[0].is(Kind::Optional) ? call[0].inner() : call[0];
 }
 
-const Rules rules{
+const Rules sequencesRules{
     {"SequenceEmpty", [](const Call&) { return Fact::list({}); }},
     {"SequenceConstruct", construct},
     {"SequenceInsert", insert},
     {"SequenceErase", erase},
     {"SequenceAt", element},
     {"SequenceLength", length},
-    {"ConcatFromSequence", concatenate},
-    {"SplitToSequence", split},
+    {"ConcatFromSequence", concatFromSequence},
+    {"SplitToSequence", splitToSequence},
     {"Optional",
      [](const Call& call) { return call.given(0) ? Fact::optional(call[0]) : Fact::none(); }},
     {"OptionalHasElement", hasElement},

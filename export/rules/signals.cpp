@@ -37,7 +37,7 @@ Fact generated(const Call& call, const Dims& dims) {
   return TensorFact(call.dtype("output_datatype", DType::Float32), asSizes(dims));
 }
 
-const Rules rules{
+const Rules signalsRules{
     {"DFT", dft},
     {"STFT", stft},
     {"BlackmanWindow HammingWindow HannWindow",

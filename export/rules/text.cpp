@@ -26,7 +26,7 @@ Fact countNgrams(const Call& call) {
   return TensorFact(DType::Float32, asSizes(subDims(call.dims(0), 0, -1) + counts));
 }
 
-const Rules rules{
+const Rules textRules{
     {"StringNormalizer", normalize},
     {"StringSplit", splitStrings},
     {"TfIdfVectorizer", countNgrams},

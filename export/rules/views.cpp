@@ -134,7 +134,7 @@ Fact spaceToDepth(const Call& call) {
       Dims{x[0], x[1] * block * block, dividedExactly(x[2], block), dividedExactly(x[3], block)});
 }
 
-const Rules rules{
+const Rules viewsRules{
     {"Reshape", reshapeTo},
     {"Flatten", flattenAt},
     {"Squeeze", squeeze},

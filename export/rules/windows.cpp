@@ -194,7 +194,7 @@ Fact upsampleBlocks(const Call& call) {
   return call.shaped(asSizes(dims));
 }
 
-const Rules rules{
+const Rules windowsRules{
     {"Conv DeformConv com.microsoft::FusedConv com.microsoft::NhwcConv",
      [](const Call& call) -> Fact { return call.shaped(convolved(call, 1)); }},
     {"ConvInteger",

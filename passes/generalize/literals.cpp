@@ -9,17 +9,17 @@ using Kind = Fact::Kind;
 
 constexpr int kMaxStoredDepth = 8;
 
-bool isStored(const jit::Value* value, int depth) {
+bool isStoredAt(const jit::Value* value, int depth) {
   const jit::Node* node = value->node();
   if (node->kind() == prim::Constant || node->kind() == prim::GetAttr) return true;
   return depth < kMaxStoredDepth && !node->inputs().empty() && node->blocks().empty() &&
          std::ranges::all_of(
-             node->inputs(), [&](const jit::Value* input) { return isStored(input, depth + 1); });
+             node->inputs(), [&](const jit::Value* input) { return isStoredAt(input, depth + 1); });
 }
 
 }  // namespace
 
-bool isStored(const jit::Value* value) { return isStored(value, 0); }
+bool isStored(const jit::Value* value) { return isStoredAt(value, 0); }
 
 std::string_view Step::nameOf(size_t argument) const {
   if (schema == nullptr || argument >= schema->arguments().size()) return {};
@@ -58,7 +58,7 @@ Fact revised(const Fact& argument, const Literal& literal, const Reading& readin
     if (tensor.contents) {
       Fact& element = tensor.contents->at(literal.firstElement);
       element =
-          element.is(Kind::Int) && reading.formula == Formula() ? Fact(sizes.front()) : Fact();
+          element.is(Kind::Int) && reading.formula == PowerLaw() ? Fact(sizes.front()) : Fact();
     }
     return tensor;
   }

@@ -16,7 +16,9 @@ namespace {
 constexpr int64_t kMaxCells = 8;
 constexpr double kPi = std::numbers::pi;
 
-bool isClose(double a, double b) { return std::abs(a - b) <= 2e-6 * std::max(std::abs(b), 0.05); }
+bool isCloseElement(double a, double b) {
+  return std::abs(a - b) <= 2e-6 * std::max(std::abs(b), 0.05);
+}
 
 std::string text(double number) { return std::format("({:.17e})", number); }
 
@@ -59,19 +61,19 @@ class Proposer {
   /// The step between neighbours, which may be such that the axis spans a usual interval.
   std::optional<std::string> stepOf(double step, int64_t axis) const {
     for (const int64_t other : axes_) {
-      if (other != axis && isClose(step, static_cast<double>(values_.size(other)))) {
+      if (other != axis && isCloseElement(step, static_cast<double>(values_.size(other)))) {
         return std::format("n[{}]", other);
       }
     }
-    if (isClose(step, std::round(step))) return text(std::round(step));
+    if (isCloseElement(step, std::round(step))) return text(std::round(step));
     for (const double span : {1.0, -1.0, 2.0, -2.0, kPi, 2 * kPi}) {
       const auto count = static_cast<double>(values_.size(axis));
-      if (isClose(step * count, span)) return std::format("({} / n[{}])", text(span), axis);
-      if (isClose(step * (count - 1), span)) {
+      if (isCloseElement(step * count, span)) return std::format("({} / n[{}])", text(span), axis);
+      if (isCloseElement(step * (count - 1), span)) {
         return std::format("({} / max(n[{}] - 1, 1))", text(span), axis);
       }
     }
-    if (isClose(step * 4, std::round(step * 4))) return text(std::round(step * 4) / 4);
+    if (isCloseElement(step * 4, std::round(step * 4))) return text(std::round(step * 4) / 4);
     return std::nullopt;
   }
 
@@ -104,12 +106,13 @@ class Proposer {
       }
     }
     for (const auto& [amount, formula] : shifts) {
-      if (start != 0 && isClose(start, amount)) return sum + " + " + formula;
+      if (start != 0 && isCloseElement(start, amount)) return sum + " + " + formula;
     }
     halfSteps.insert(halfSteps.begin(), {0, "0.0"});
     for (const auto& [amount, formula] : halfSteps) {
       for (const double plain : {0.0, 1.0, -1.0, 2.0, 0.5, -0.5, -kPi}) {
-        if (isClose(start - amount, plain)) return sum + " + " + text(plain) + " + " + formula;
+        if (isCloseElement(start - amount, plain))
+          return sum + " + " + text(plain) + " + " + formula;
       }
     }
     return std::nullopt;
@@ -137,7 +140,7 @@ class Proposer {
     // A slope such as 1/n would itself depend on the size.
     const auto count = static_cast<double>(values_.size(axes_.back()));
     const double steepest = slopes.abs().max().item<double>();
-    if (isClose(steepest * count, 1) || isClose(steepest * (count - 1), 1)) return;
+    if (isCloseElement(steepest * count, 1) || isCloseElement(steepest * (count - 1), 1)) return;
     found_.push_back({"scaled positions", "t0 * " + position, {slopes}});
   }
 

@@ -8,13 +8,13 @@
 namespace shapeprop {
 
 /// `scale * size^power`, where a power of 0 stands for the logarithm.
-struct Formula {
+struct PowerLaw {
   double scale = 1;
   double power = 1;
 
   double of(double size) const;
   std::string str(Expr size) const;
-  bool operator==(const Formula&) const = default;
+  bool operator==(const PowerLaw&) const = default;
 };
 
 /// One expression for each number. At the traced sizes, it has that number as its value.
@@ -23,7 +23,7 @@ struct Reading {
   /// Lower is simpler. Readings of one cost are equally good, so only a constraint can decide.
   int cost = 0;
   /// Only a number in arithmetic has one other than the identity.
-  Formula formula = {};
+  PowerLaw formula = {};
 };
 
 /// Distinct, and simplest first.
@@ -79,7 +79,7 @@ class SizeReader {
   std::optional<int64_t> valueOf(Expr size, size_t trace = 0) const {
     return evaluate(size, valuationOf(traced_[trace]));
   }
-  bool fits(Expr size, const Samples& samples, Formula formula = {}) const;
+  bool fits(Expr size, const Samples& samples, PowerLaw formula = {}) const;
   /// Whether two traces give it different values.
   bool varies(Expr size) const;
   /// The symbolic sizes met so far, with the inputs first.

@@ -15,7 +15,7 @@ namespace {
 constexpr double kTolerance = 2e-7;
 constexpr size_t kMaxFactors = 7;
 constexpr int64_t kMaxOffset = 8;
-constexpr int64_t kMaxStride = 64;
+constexpr int64_t kMaxDivisor = 64;
 constexpr double kPowers[] = {1, -1, 0.5, -0.5, 0};
 constexpr double kScales[] = {
     1, -1, 2, 0.5, std::numbers::pi, 2 * std::numbers::pi, -2 * std::numbers::pi};
@@ -32,7 +32,7 @@ bool isRound(int64_t number) {
 }
 
 /// The size of which `number` is this formula.
-std::optional<int64_t> sizeBehind(double number, Formula formula) {
+std::optional<int64_t> sizeBehind(double number, PowerLaw formula) {
   const double ratio = number / formula.scale;
   const double size =
       std::round(formula.power == 0 ? std::exp(ratio) : std::pow(ratio, 1 / formula.power));
@@ -87,7 +87,7 @@ std::vector<Source> sourcesOf(const SizeReader& reader, const Usage& usage) {
 }
 
 /// The cost of reading a number as `formula` of `source + offset`. `kSizeMet` ties with keeping it.
-int costOf(const Source& source, int64_t offset, Formula formula, const Usage& usage) {
+int costOf(const Source& source, int64_t offset, PowerLaw formula, const Usage& usage) {
   const int64_t size = source.value + offset;
   const bool isPlain = offset == 0 && std::abs(formula.scale) == 1;
   const bool isWhole = std::abs(formula.power) == 1;
@@ -122,12 +122,12 @@ int costOf(const Source& source, int64_t offset, Formula formula, const Usage& u
 
 }  // namespace
 
-double Formula::of(double size) const {
+double PowerLaw::of(double size) const {
   return scale * (power == 0 ? std::log(size) : std::pow(size, power));
 }
 
-std::string Formula::str(Expr size) const {
-  if (*this == Formula()) return size.str();
+std::string PowerLaw::str(Expr size) const {
+  if (*this == PowerLaw()) return size.str();
   const std::string operand = size.isSymbol() ? size.str() : "(" + size.str() + ")";
   const std::string term = power == 0               ? "log(" + size.str() + ")"
                            : std::abs(power) == 0.5 ? "sqrt(" + size.str() + ")"
@@ -142,13 +142,13 @@ bool isSteady(const Samples& samples) {
   });
 }
 
-bool SizeReader::fits(Expr size, const Samples& samples, Formula formula) const {
+bool SizeReader::fits(Expr size, const Samples& samples, PowerLaw formula) const {
   for (size_t trace = 0; trace < samples.size(); ++trace) {
     const auto value = valueOf(size, trace);
     if (!value) return false;
     const auto exact = static_cast<double>(*value);
-    if (formula == Formula() ? exact != samples[trace]
-                             : !isClose(formula.of(exact), samples[trace])) {
+    if (formula == PowerLaw() ? exact != samples[trace]
+                              : !isClose(formula.of(exact), samples[trace])) {
       return false;
     }
   }
@@ -166,7 +166,7 @@ Readings SizeReader::ofNumber(const Samples& samples, const Usage& usage) const 
   const std::vector<Source> sources = sourcesOf(*this, usage);
   for (const double power : kPowers) {
     for (const double scale : kScales) {
-      const Formula formula{scale, power};
+      const PowerLaw formula{scale, power};
       const auto size =
           std::abs(power) == 1 || scale == 1 ? sizeBehind(number, formula) : std::nullopt;
       for (size_t i = 0; size && i < sources.size(); ++i) {
@@ -207,8 +207,8 @@ Readings SizeReader::ofNumber(const Samples& samples, const Usage& usage) const 
     for (const int64_t offset : {0, -1, 1}) {
       const Expr expr = sources[i].size() + offset;
       for (const double power : {1.0, -1.0, 0.5, -0.5, 0.0, 2.0, -2.0}) {
-        const Formula formula{
-            number / Formula{1, power}.of(static_cast<double>(sources[i].value + offset)), power};
+        const PowerLaw formula{
+            number / PowerLaw{1, power}.of(static_cast<double>(sources[i].value + offset)), power};
         if (std::isfinite(formula.scale) && fits(expr, samples, formula)) {
           readings.push_back({{expr}, offset == 0 ? kDerived : kFarFetched, formula});
         }
@@ -250,7 +250,7 @@ Readings SizeReader::ofVarying(const Samples& samples) const {
         offerLine(term, cost + 5);
       }
     }
-    for (int64_t stride = 2; stride <= kMaxStride; ++stride) {
+    for (int64_t stride = 2; stride <= kMaxDivisor; ++stride) {
       const int rounding = cost + ((stride & (stride - 1)) == 0 ? 3 : 4);
       offerLine(floorDiv(met[i], stride), rounding);
       offerLine(ceilDiv(met[i], stride), rounding);

@@ -13,12 +13,10 @@ using Kind = Fact::Kind;
 
 constexpr auto kMaxItems = static_cast<int64_t>(ListFact::kMaxAppended);
 
-Heap& heap() { return SymbolMap::instance().heap(); }
-
 /// Replaces the members of the first argument, and returns it.
 Fact update(const Call& call, const Fact& contents) {
-  heap().writeStructure(call[0].id(), contents);
-  return heap().current(call[0]);
+  currentHeap().writeStructure(call[0].id(), contents);
+  return currentHeap().current(call[0]);
 }
 
 /// A list of `length` whose elements come from either side.

@@ -41,7 +41,7 @@ Rule shift(BinaryOp op) {
 Rule rounding(Rounding mode) {
   return [mode](const Call& call) -> Fact {
     if (!call[0].is(Kind::Float)) return call[0];
-    const auto rounded = call[0].real().rounded(mode);
+    const auto rounded = toInteger(call[0].real(), mode);
     return rounded ? Fact(*rounded) : Fact();
   };
 }

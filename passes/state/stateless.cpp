@@ -6,7 +6,8 @@
 namespace shapeprop {
 namespace {
 
-[[noreturn]] void refuse(const std::string& attribute, const Site& site, std::string_view cure) {
+[[noreturn]] void refuseState(const std::string& attribute, const Site& site,
+                              std::string_view cure) {
   throw ModelError("the model writes to its attribute '" + attribute + "' (" + site.location() +
                    "), so an ONNX file would be wrong from the second call; " + std::string(cure));
 }
@@ -79,7 +80,7 @@ void refuseAssignments(const Analysis& analysis, std::string_view cure) {
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
     if (node->kind() != prim::SetAttr) return;
     if (const auto attribute = attributeOf(node, analysis))
-      refuse(*attribute, siteNear(node), cure);
+      refuseState(*attribute, siteNear(node), cure);
   });
   // A list or a dict that the method changes is no longer known, so it is still being read.
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
@@ -88,7 +89,7 @@ void refuseAssignments(const Analysis& analysis, std::string_view cure) {
     const auto isWritten = [&](ObjectId id) { return heap.mayBeSameObject(id, fact.id()); };
     if ((fact.is(Fact::Kind::List) || fact.is(Fact::Kind::Dict)) &&
         std::ranges::any_of(heap.structureWrites(), isWritten)) {
-      refuse(*attribute, siteNear(node), cure);
+      refuseState(*attribute, siteNear(node), cure);
     }
   });
 }
@@ -110,7 +111,7 @@ void refuseWrittenTensors(jit::Graph& graph,
       if (node->kind() == prim::Constant && node->hasAttribute(c10::attr::value) &&
           node->kindOf(c10::attr::value) == jit::AttributeKind::t &&
           node->t(c10::attr::value).is_alias_of(state)) {
-        refuse(name->second, where, cure);
+        refuseState(name->second, where, cure);
       }
     });
     warnDropped(name->second, warnings);

@@ -11,6 +11,7 @@ set(package ${PROJECT_BINARY_DIR}/python/shapeprop)
 function(shapeprop_module name folder)
   cmake_parse_arguments(PARSE_ARGV 2 module "" "" "SOURCES;LIBRARIES")
   Python_add_library(${name} MODULE WITH_SOABI ${module_SOURCES})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${SHAPEPROP_UNITY})
   target_link_libraries(${name} PRIVATE shapeprop_core ${module_LIBRARIES})
   target_include_directories(${name} SYSTEM PRIVATE ${Libtorch_INCLUDE_DIR})
   # Glue gains nothing from the optimiser, and compiles much faster without it.

@@ -52,7 +52,7 @@ void bindAnalysis(py::module_& module) {
       .def("evaluate",
            [](const Analysis& self, const std::string& name, const Sizes& sizes) {
              const auto dim = self.map->dimOf(name);
-             return dim ? evaluate(*dim, valuationOf(sizes)) : std::nullopt;
+             return dim ? evaluate(*dim, valuationOf(*self.map, sizes)) : std::nullopt;
            })
       .def("sizes_near",
            [](const Analysis& self, const Sizes& wanted) { return sizesNear(*self.map, wanted); })

@@ -40,7 +40,7 @@ def library_includes(path: Path, seen: set[Path]) -> set[str]:
 
 
 def precompile(number: int, flags: tuple[str, ...], sources: list[Path]) -> tuple[str, ...]:
-    if len(sources) < 3:
+    if len(sources) < 4:
         return flags
     header, seen = WORK / f"libraries{number}.h", set[Path]()
     lines = set().union(*(library_includes(source, seen) for source in sources))
@@ -62,8 +62,9 @@ def main() -> None:
     WORK.mkdir(exist_ok=True)
     groups: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for entry in json.loads((ROOT / "build" / "compile_commands.json").read_text()):
-        if not Path(entry["file"]).is_relative_to(ROOT / "build"):
-            groups[flags_of(entry["command"])].append(Path(entry["file"]))
+        source = Path(entry["file"])
+        if source.parent.name == "Unity" or not source.is_relative_to(ROOT / "build"):
+            groups[flags_of(entry["command"])].append(source)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         flags = pool.map(precompile, range(len(groups)), groups, groups.values())
         jobs = [
@@ -72,7 +73,7 @@ def main() -> None:
             for source in sources
         ]
         passed = list(pool.map(lambda job: tidy(*job), jobs))
-    print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} units are clean")
     sys.exit(not all(passed))
 
 

@@ -110,7 +110,7 @@ TEST(Contents, AreForgottenAfterAWriteThroughAView) {
             "(u0, u1)");
 }
 
-Script withState(const std::string& body) {
+Script statefulScript(const std::string& body) {
   Script model("def forward(self, x):\n    " + body.substr(body.find_first_not_of("\n ")) + "\n");
   model.attributes = {{"cache", "torch.zeros(1, 3)"},
                       {"steps", "2"},
@@ -120,12 +120,14 @@ Script withState(const std::string& body) {
 }
 
 TEST(Attributes, AreConstantsUnlessWritten) {
-  const Script model = withState("return self.cache, self.steps, self.sizes, int(self.count)");
+  const Script model = statefulScript("return self.cache, self.steps, self.sizes, int(self.count)");
   EXPECT_EQ(proved(model, {"f32[A,3]"}), "(f32[1,3], 2, [2, 3], 2)");
 }
 
 TEST(Attributes, ThatAreWrittenDifferOnTheNextCall) {
-  const auto result = [](const std::string& body) { return proved(withState(body), {"f32[A,3]"}); };
+  const auto result = [](const std::string& body) {
+    return proved(statefulScript(body), {"f32[A,3]"});
+  };
   EXPECT_EQ(result("self.cache = torch.cat([self.cache, x])\n    return self.cache"),
             "f32[u0 + A,3]");
   EXPECT_EQ(result("self.steps += 1\n    return self.steps, self.sizes"), "(u0 + 1, [2, 3])");
@@ -135,18 +137,19 @@ TEST(Attributes, ThatAreWrittenDifferOnTheNextCall) {
 }
 
 TEST(Attributes, AreKnownOnceAssigned) {
-  EXPECT_EQ(proved(withState("self.cache = x.t()\n    return self.cache"), {"f32[A,3]"}),
+  EXPECT_EQ(proved(statefulScript("self.cache = x.t()\n    return self.cache"), {"f32[A,3]"}),
             "f32[3,A]");
 }
 
 TEST(Attributes, OfSubmodulesAreFollowed) {
   Script model("def forward(self, x):\n    return self.inner.forward(x), self.inner.steps\n");
-  model.submodules = {{"inner", withState("self.steps = x.size(0)\n    return x + self.cache")}};
+  model.submodules = {
+      {"inner", statefulScript("self.steps = x.size(0)\n    return x + self.cache")}};
   EXPECT_EQ(proved(model, {"f32[A,3]"}), "(f32[A,3], A)");
 }
 
 TEST(Attributes, ThatAnEarlierCallSetsDoNotFailTheModel) {
-  const Script model = withState(R"(
+  const Script model = statefulScript(R"(
     self.steps += 1
     if self.steps < 5:
         raise RuntimeError('warming up')

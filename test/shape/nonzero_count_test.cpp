@@ -6,7 +6,7 @@
 namespace shapeprop {
 namespace {
 
-class NonzeroCount : public testing::Test {
+class NonzeroCount : public ::testing::Test {
  protected:
   ObjectId newMask() { return heap.adopt(TensorFact(DType::Bool, Dims{5})).id(); }
 

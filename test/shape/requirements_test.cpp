@@ -3,6 +3,7 @@
 #include <format>
 #include <random>
 
+#include "csrc/expr/cases.h"
 #include "test/support/algebra.h"
 
 namespace shapeprop::testing {
@@ -39,6 +40,16 @@ TEST_F(RequirementsTest, NestedDivisionsBecomeBoundsAndResidues) {
   EXPECT_EQ(simplest({"H % 32 == 0", "H//32 >= 1"}), Texts{"H % 32 == 0"});
   EXPECT_EQ(simplest({"(T//3)*(T//3) >= 50", "T <= 5000000"}), (Texts{"T >= 24", "T <= 5000000"}));
   EXPECT_EQ(simplest({"H % 8 == 0 or H <= 3"}), Texts{"H <= 3 or H % 8 == 0"});
+}
+
+TEST_F(RequirementsTest, AChoiceBetweenSizesIsSpelledByCases) {
+  const Expr rate = select(cond("R != 16000 and R % 16000 == 0"), 16000, expr("R"));
+  const Cond stated = eq(rate, 8000) || eq(rate, 16000);
+  const Cond cases = byCases(stated);
+  EXPECT_EQ(cases.str().find("Min"), std::string::npos) << cases;
+  for (int64_t value = 1000; value < 100000; value += 500) {
+    EXPECT_EQ(evaluate(cases, valuationOf({{"R", value}})), value == 8000 || value % 16000 == 0);
+  }
 }
 
 TEST_F(RequirementsTest, AssumptionsAreNotRepeated) {

@@ -57,7 +57,8 @@ Expr scaledSize(Expr size, const Real& scale, DType dtype) {
     if (const auto exact = scaledByFraction(size, *scale.constant())) return *exact;
   }
   const auto factor = Real::add(scale, Real(1), DType::Float64).rounded(Rounding::Floor);
-  return factor ? freshSize(size * max(*factor, 0)) : freshSize();
+  return SymbolMap::instance().define(factor ? freshSize(size * max(*factor, 0)) : freshSize(),
+                                      scaled.formula().whole(Rounding::Floor));
 }
 
 }  // namespace shapeprop

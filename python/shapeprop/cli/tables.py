@@ -114,13 +114,17 @@ def _domain(report: Entry) -> Rows:
     return [[line] for line in [*ranges, *report["assumptions"]]]
 
 
+def _meaning(symbol: Entry) -> str:
+    return str(symbol.get("definition", symbol.get("formula", "")))
+
+
 def definitions(report: Entry, shown: Rows | None) -> Rows:
     """The short names that the rows `shown` use, or all."""
     words = {word for row in shown or [] for word in re.findall(r"\w+", row[-1])}
     return [
-        [name, symbol["definition"]]
+        [name, text]
         for name, symbol in report["symbols"].items()
-        if "definition" in symbol and (shown is None or name in words)
+        if (text := _meaning(symbol)) and (shown is None or name in words)
     ]
 
 
@@ -134,7 +138,7 @@ def fresh(report: Entry, shown: Rows | None, *, origins: bool) -> Rows:
             first.setdefault(word, value)
     rows = []
     for name, symbol in report["symbols"].items():
-        if not symbol["input"] and "definition" not in symbol and (shown is None or name in words):
+        if not symbol["input"] and not _meaning(symbol) and (shown is None or name in words):
             ends = {"at least": symbol["min"], "at most": symbol.get("limit", symbol["max"])}
             bounds = [f"{word} {end}" for word, end in ends.items() if end is not None]
             varies = ["not always the same number"] if symbol.get("varies") else []
