@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "csrc/expr/abbreviations.h"
 #include "csrc/expr/pool.h"
 
 namespace shapeprop {
@@ -48,37 +49,42 @@ Cond isPositive(Expr expr) {
   return result;
 }
 
-/// What is left of `condition` where `premise` holds. Empty if it never does.
-std::optional<Cond> given(const Cond& premise, const Cond& condition) {
-  if (premise.isDecided()) return premise.isTrue() ? std::optional(condition) : std::nullopt;
-  const Pool::Scope scope(*premise.pool());
-  if (!premise.pool()->assume(premise)) return std::nullopt;
-  const Cond there = condition.simplified();
-  return there.isDecided() ? there : condition;
-}
-
 Cond split(const Cond& condition, int splits) {
   const Node* atom = splits > 0 ? indicatorIn(condition) : nullptr;
   if (atom == nullptr) return condition;
   const Cond holds = isPositive(Expr::of(atom));
-  const auto side = [&](const Cond& premise, int64_t value) {
+  const Cond fails = !holds;
+  // Empty if the case never arises.
+  const auto side = [&](const Cond& premise, int64_t value) -> std::optional<Cond> {
     const Cond rest = condition.map([&](Expr expr) { return replaced(expr, *atom, value); });
-    return given(premise, split(rest, splits - 1));
+    const Pool::Scope scope(*atom->pool);
+    if (!atom->pool->assume(premise)) return std::nullopt;
+    const Cond there = split(rest.simplified(), splits - 1);
+    return there.isDecided() || there.str().size() < rest.str().size() ? there : rest;
   };
   const auto taken = side(holds, 1);
-  const auto other = side(!holds, 0);
+  const auto other = side(fails, 0);
   if (!taken || !other || taken == other) return taken.value_or(other.value_or(condition));
   if (taken->isTrue()) return holds || *other;
-  if (other->isTrue()) return !holds || *taken;
-  return (holds && *taken) || (!holds && *other);
+  if (other->isTrue()) return fails || *taken;
+  return (holds && *taken) || (fails && *other);
 }
 
 }  // namespace
 
 Cond byCases(const Cond& condition) try {
   if (indicatorIn(condition) == nullptr) return condition;
-  const Cond cases = split(condition, kMaxSplits);
-  return cases.str().size() < condition.str().size() ? cases : condition;
+  Cond cases = split(condition, kMaxSplits);
+  if (const auto parts = condition.parts(); !parts.empty()) {
+    const bool needsAll = condition.kind() == Cond::Kind::All;
+    Cond apart(needsAll);
+    for (const Cond& part : parts)
+      apart = needsAll ? apart && byCases(part) : apart || byCases(part);
+    if (apart != condition && apart.str().size() < cases.str().size()) cases = apart;
+  }
+  const size_t length = condition.str().size();
+  const size_t limit = length > kMaxReadableLength ? length + length / 2 : length;
+  return cases.str().size() < limit ? cases : condition;
 } catch (const std::runtime_error&) {  // An overflow, or a division by zero on a dead side.
   return condition;
 }

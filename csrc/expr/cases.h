@@ -5,7 +5,7 @@
 namespace shapeprop {
 
 /// The same condition with the arithmetic of `select` and `indicator` spelled as `and` and `or`,
-/// if that is shorter to read.
+/// if that is easier to read.
 Cond byCases(const Cond& condition);
 
 }  // namespace shapeprop

@@ -202,7 +202,15 @@ Text print(const Polynomial& sum) {
 }
 
 std::string printComparison(const Cond& condition) {
-  const Layout layout = layoutOf(Polynomial::of(condition.expr()));
+  const Polynomial sum = Polynomial::of(condition.expr());
+  const Layout layout = layoutOf(sum);
+  if (condition.kind() == Cond::Kind::NonNegative && layout.summands.size() == 1 &&
+      sum.terms.size() > 1) {  // Only a remainder makes one summand of several terms.
+    const Summand& remainder = layout.summands.front();
+    const std::string& text = remainder.factors.front().text;
+    if (remainder.coefficient == -1 && layout.constant == 0) return text + " == 0";
+    if (remainder.coefficient == 1 && layout.constant == -1) return text + " != 0";
+  }
   Layout left;
   Layout right{{}, checked::mul(layout.constant, -1)};
   for (const Summand& summand : layout.summands) {

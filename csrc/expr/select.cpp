@@ -36,6 +36,16 @@ Expr given(const Cond& premise, Expr value) {
   return there.isConstant() || there.node()->size < value.node()->size ? there : value;
 }
 
+/// Leaves out each part of a conjunction that only tells apart cases in which `a == b`.
+Cond withoutIdleParts(const Cond& holds, Expr a, Expr b) {
+  if (holds.kind() != Cond::Kind::All) return holds;
+  Cond needed;
+  for (const Cond& part : holds.parts()) {
+    if (part.kind() != Cond::Kind::NonZero || !implies(!part, eq(a, b))) needed = needed && part;
+  }
+  return needed;
+}
+
 }  // namespace
 
 Expr indicator(const Cond& condition) {
@@ -63,7 +73,7 @@ Expr indicator(const Cond& condition) {
 }
 
 Expr select(const Cond& condition, Expr a, Expr b) {
-  const Cond holds = condition.simplified();
+  const Cond holds = withoutIdleParts(condition.simplified(), a, b);
   if (holds.isDecided() || a == b) return holds.isFalse() ? b : a;
   const Cond fails = !holds;
   if (fails.isDecided()) return fails.isTrue() ? b : a;

@@ -51,6 +51,22 @@ class BranchMerger : public Merger {
   /// Whether it has a value whichever way the branch goes.
   bool isTotal(Expr expr) const { return expr.predates(mark_) && !expr.hasSymbolicDivisor(); }
 
+  /// The same where `knowledge` holds, and with some value elsewhere.
+  std::optional<Expr> madeTotal(Expr expr, const Cond& knowledge) const {
+    if (!expr.predates(mark_)) return std::nullopt;
+    if (!expr.hasSymbolicDivisor()) return expr;
+    const Node& node = *expr.node();
+    bool isPossible = true;
+    const bool divides = node.op == Op::FloorDiv || node.op == Op::Mod;
+    const Expr total = rebuild(node, [&](Expr child) {
+      const auto part = madeTotal(child, knowledge);
+      const bool isDivisor = divides && child == node.operands[1];
+      isPossible = isPossible && part && (!isDivisor || boundsUnder(knowledge, child).lo >= 1);
+      return isDivisor ? max(1, part.value_or(child)) : part.value_or(child);
+    });
+    return isPossible && total.predates(mark_) ? std::optional(total) : std::nullopt;
+  }
+
   Expr join(Expr a, Expr b) const {
     try {
       if (isTotal(b) && implies(whenTrue_.knowledge, eq(a, b))) return b;
@@ -58,8 +74,10 @@ class BranchMerger : public Merger {
       const auto fromInputs = [&](Expr expr) {
         return expr.dependsOnlyOnInputs() && isTotal(expr);
       };
-      if (isTotal(a) && isTotal(b) && condition_.allExprs(fromInputs)) {
-        return select(condition_, a, b);
+      if (condition_.allExprs(fromInputs)) {
+        const auto totalA = madeTotal(a, whenTrue_.knowledge);
+        const auto totalB = madeTotal(b, whenFalse_.knowledge);
+        if (totalA && totalB) return select(condition_, *totalA, *totalB);
       }
       const Range range =
           boundsUnder(whenTrue_.knowledge, a).hull(boundsUnder(whenFalse_.knowledge, b));

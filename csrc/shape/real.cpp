@@ -71,7 +71,7 @@ std::optional<Real::Ratio> Real::exactRatio() const {
 Formula Real::formula() const {
   if (constant_) return Formula::constant(*constant_);
   if (!ratio_ || !ratio_->exact) return formula_;
-  const Formula top = Formula::size(ratio_->top, DType::Float64);
+  Formula top = Formula::size(ratio_->top, DType::Float64);
   if (ratio_->bottom == 1) return top;
   return Formula::apply(Formula::Step::Divide, DType::Float64, top, of(ratio_->bottom).formula());
 }

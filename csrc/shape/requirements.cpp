@@ -12,12 +12,12 @@ constexpr int64_t kMaxTrials = 200000;
 
 class Search {
  public:
-  Search(SymbolMap& map, const Sizes& wanted) : map_(map), wanted_(wanted) {}
+  Search(SymbolMap& map, const Sizes& wanted, std::vector<Expr> order)
+      : map_(map), wanted_(wanted), order_(std::move(order)) {}
 
   bool assignFrom(size_t position) {
-    const auto& inputs = map_.pool().inputs();
-    if (position == inputs.size()) return accepts(map_, sizes) != false;
-    const Expr symbol = inputs[position];
+    if (position == order_.size()) return accepts(map_, sizes) != false;
+    const Expr symbol = order_[position];
     const std::string& name = symbol.node()->symbol.name;
     const Range range = symbol.bounds();
     if (range.isEmpty()) return false;
@@ -39,7 +39,7 @@ class Search {
  private:
   bool tryValue(size_t position, int64_t value) {
     ++trials_;
-    const Expr symbol = map_.pool().inputs()[position];
+    const Expr symbol = order_[position];
     sizes[symbol.node()->symbol.name] = value;
     const Pool::Scope scope(map_.pool());
     return accepts(map_, sizes) != false && map_.pool().assume(eq(symbol, value)) &&
@@ -48,6 +48,7 @@ class Search {
 
   SymbolMap& map_;
   const Sizes& wanted_;
+  std::vector<Expr> order_;
   int64_t trials_ = 0;
 };
 
@@ -105,7 +106,17 @@ std::optional<bool> accepts(SymbolMap& map, const Sizes& sizes) {
 }
 
 std::optional<Sizes> sizesNear(SymbolMap& map, const Sizes& wanted) {
-  Search search(map, wanted);
+  std::vector<Expr> order = map.pool().inputs();
+  if (Search search(map, wanted, order); search.assignFrom(0)) return search.sizes;
+  // A size with few valid values, such as a sample rate, may decide what the others must be.
+  std::ranges::stable_partition(order, [&](Expr symbol) {
+    return std::ranges::any_of(map.constraints(), [&](const Constraint& each) {
+      return each.condition.allExprs(
+          [&](Expr expr) { return expr.symbols() == std::vector{symbol}; });
+    });
+  });
+  if (order == map.pool().inputs()) return std::nullopt;
+  Search search(map, wanted, order);
   return search.assignFrom(0) ? std::optional(search.sizes) : std::nullopt;
 }
 

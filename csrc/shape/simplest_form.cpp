@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "csrc/expr/abbreviations.h"
 #include "csrc/expr/cases.h"
 #include "csrc/shape/solution.h"
 
@@ -10,6 +11,9 @@ namespace {
 
 /// Pruning assumes every constraint several times.
 constexpr size_t kMaxPruned = 256;
+constexpr size_t kMaxPrunedByCases = 32;
+constexpr size_t kMaxChoices = 4;
+constexpr size_t kMaxOptions = 3;
 
 std::vector<Expr> symbolsOf(const Cond& condition) {
   std::vector<Expr> symbols;
@@ -89,6 +93,7 @@ class Simplifier {
       if (const auto value = solution->onlyValue) fix(symbol, *value);
     }
     prune(known);
+    pruneByCases(known);
     for (const auto& [condition, site] : open_) {
       requirements.push_back({condition.str(), site, pinnedBy(condition)});
     }
@@ -157,6 +162,37 @@ class Simplifier {
       } catch (const Overflow&) {  // NOLINT(bugprone-empty-catch): they stay.
       }
     }
+  }
+
+  /// Drops each long constraint that follows from the others, whichever of their options hold.
+  void pruneByCases(const Cond& known) {
+    if (open_.size() > kMaxPrunedByCases) return;
+    for (Constraint& tried : open_) {
+      if (tried.condition.str().size() <= kMaxReadableLength) continue;
+      const std::vector<Expr> symbols = symbolsOf(tried.condition);
+      const auto isMentioned = [&](Expr symbol) { return std::ranges::count(symbols, symbol) > 0; };
+      std::vector<Cond> choices;
+      for (const Constraint& other : open_) {
+        if (&other != &tried && other.condition.kind() == Cond::Kind::Any &&
+            other.condition.parts().size() <= kMaxOptions && choices.size() < kMaxChoices &&
+            std::ranges::all_of(symbolsOf(other.condition), isMentioned)) {
+          choices.push_back(other.condition);
+        }
+      }
+      try {
+        if (holdsInEachCase(tried.condition, known, choices)) tried.condition = Cond(true);
+      } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): it stays.
+      }
+    }
+    std::erase_if(open_, [](const Constraint& each) { return each.condition.isTrue(); });
+  }
+
+  bool holdsInEachCase(const Cond& condition, const Cond& premise, std::span<const Cond> choices) {
+    const Pool::Scope scope(pool_);
+    if (!pool_.assume(premise) || condition.simplified().isTrue()) return true;
+    return !choices.empty() && std::ranges::all_of(choices[0].parts(), [&](const Cond& option) {
+      return holdsInEachCase(condition, option, choices.subspan(1));
+    });
   }
 
   void fix(Expr symbol, int64_t value) {

@@ -166,6 +166,12 @@ void Walker::record(ValueId id, Fact fact) {
 
 void Walker::forget(Graph& graph) {
   for (ValueId id = graph.firstValue; id < graph.endValue; ++id) model_[id].fact = Fact();
+  // A rewrite may have added values.
+  forEachNode(graph, [&](const GraphNode& node) {
+    for (const ValueId id : node.outputs) {
+      if (id >= graph.endValue) model_[id].fact = Fact();
+    }
+  });
   if (seeds_ != nullptr) seeds_->forget(graph.firstValue, graph.endValue);
   graph.reach = Reach::Unknown;
   forEachNode(graph, [](const GraphNode& node) {

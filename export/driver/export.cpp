@@ -1,12 +1,12 @@
 // The list of stages from a program to a file. Those of the JIT half are in `ExportGraph`.
 
 #include "export/driver/export.h"
-#include "export/annotate/definitions.h"
 
 #include <c10/util/ScopeExit.h>
 
 #include <format>
 
+#include "export/annotate/definitions.h"
 #include "export/driver/bridge.h"
 #include "export/driver/flatten.h"
 #include "export/driver/summary.h"
@@ -97,6 +97,7 @@ class OnnxModel::Compilation {
   /// Holds the graph against the TorchScript facts, simplifies it, and states its shapes.
   void finish(const ExportOptions& options) {
     dropUnusedInputs(model());
+    mergeBranchTails(model());
     makeNamesUnique(model());
     SymbolMap& map = SymbolMap::instance();
     summary = summarize(graph_, flat_.inputNames, flat_.outputNames);

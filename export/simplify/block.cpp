@@ -70,7 +70,13 @@ bool isRandom(std::string_view op) {
   return op.starts_with("Random") || op == "Bernoulli" || op == "Multinomial" || op == "Dropout";
 }
 
-/// Nothing if two runs of the node may differ, or if that cannot be told.
+bool hasAllElements(const TensorFact& tensor) {
+  return tensor.contents && tensor.shape && constantsOf(*tensor.shape) &&
+         product(*tensor.shape) == std::ssize(*tensor.contents);
+}
+
+}  // namespace
+
 std::optional<std::string> computationKey(const Model& model, const GraphNode& node) {
   if (node.function != nullptr || findRule(node) == nullptr || isRandom(node.op)) return {};
   Key key;
@@ -86,13 +92,6 @@ std::optional<std::string> computationKey(const Model& model, const GraphNode& n
   }
   return key.take();
 }
-
-bool hasAllElements(const TensorFact& tensor) {
-  return tensor.contents && tensor.shape && constantsOf(*tensor.shape) &&
-         product(*tensor.shape) == std::ssize(*tensor.contents);
-}
-
-}  // namespace
 
 bool isConstant(const TensorFact& tensor) {
   const DType dtype = tensor.dtype;

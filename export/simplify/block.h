@@ -49,6 +49,10 @@ class Block {
   std::unordered_map<std::string, ValueId> byContents_;
 };
 
+/// Equal for nodes that compute the same. Nothing if two runs of the node may differ, or if that
+/// cannot be told.
+std::optional<std::string> computationKey(const Model& model, const GraphNode& node);
+
 /// Whether its dims and elements are all constants, of a dtype that can be written.
 bool isConstant(const TensorFact& tensor);
 /// The elements of an int64 tensor of constant shape, simplified, if all are known.

@@ -13,7 +13,11 @@ void simplify(Model& model);
 /// refuse to load that side once it knows the shapes.
 int inlineBrokenBranches(Model& model);
 
-// The last steps of both.
+/// Takes what both sides of an `If` end with out of it, so that it branches only on what differs.
+/// It needs dtypes and ranks, and leaves new values without facts.
+void mergeBranchTails(Model& model);
+
+// The last steps of the first two.
 
 void removeDeadCode(Model& model);
 /// Values from different scopes, and new ones, may have met under one name.

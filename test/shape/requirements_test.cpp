@@ -46,7 +46,7 @@ TEST_F(RequirementsTest, AChoiceBetweenSizesIsSpelledByCases) {
   const Expr rate = select(cond("R != 16000 and R % 16000 == 0"), 16000, expr("R"));
   const Cond stated = eq(rate, 8000) || eq(rate, 16000);
   const Cond cases = byCases(stated);
-  EXPECT_EQ(cases.str().find("Min"), std::string::npos) << cases;
+  EXPECT_EQ(cases.str(), "R % 16000 == 0 or R == 8000 or R == 16000");
   for (int64_t value = 1000; value < 100000; value += 500) {
     EXPECT_EQ(evaluate(cases, valuationOf({{"R", value}})), value == 8000 || value % 16000 == 0);
   }
