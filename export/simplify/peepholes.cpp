@@ -12,6 +12,7 @@ using Kind = Fact::Kind;
 
 /// How far back a chain of reshapes is followed.
 constexpr int kMaxChain = 8;
+constexpr int64_t kHasAxesAsInputs = 13;
 
 bool areEqual(Expr a, Expr b) { return a == b || eq(a, b).isTrue(); }
 
@@ -167,6 +168,29 @@ void dropEmptyParts(GraphNode& node, const Block& block) {
   if (!std::ranges::all_of(node.inputs, addsNothing)) std::erase_if(node.inputs, addsNothing);
 }
 
+/// ONNX Runtime fuses embeddings only if the row of positions ends at a size read as a scalar.
+void spellRowEnd(GraphNode& node, Block& block) {
+  const TensorFact& row = block.tensor(node.inputs[0]);
+  const GraphNode* read = block.producer(inputOf(node, 2));
+  if (row.dtype != DType::Int64 || !row.shape || row.rank() != 2 || row.dim(0) != 1 ||
+      block.producer(node.inputs[0]) != nullptr || read == nullptr || !read->is("Gather") ||
+      node.opset < kHasAxesAsInputs) {
+    return;
+  }
+  const GraphNode* shape = block.producer(read->inputs[0]);
+  const TensorFact axis = block.tensor(read->inputs[1]);
+  if (shape == nullptr || !shape->is("Shape") || axis.shape != Dims{1} || !isConstant(axis)) return;
+  const auto asScalar = [](TensorFact vector) {
+    TensorFact scalar(vector.dtype, Dims());
+    scalar.contents = std::move(vector.contents);
+    return scalar;
+  };
+  const TensorFact end = block.tensor(node.inputs[2]);
+  const ValueId size =
+      block.emit("Gather", {read->inputs[0], block.constant(asScalar(axis))}, asScalar(end));
+  node.inputs[2] = block.emit("Unsqueeze", {size, block.constant(vectorTensor({0}))}, end);
+}
+
 bool hasOperands(const GraphNode& node) {
   return inputOf(node, 0) != kAbsent && !node.outputs.empty() && node.outputs[0] != kAbsent;
 }
@@ -199,6 +223,7 @@ void lighten(GraphNode& node, Block& block) {
   if (isReshape(node)) lightenReshape(node, block);
   if (node.is("Expand")) lightenExpand(node, block);
   if (node.is("Transpose")) fuseTransposes(node, block);
+  if (node.is("Slice")) spellRowEnd(node, block);
   if (node.is("Concat")) dropEmptyParts(node, block);
 }
 

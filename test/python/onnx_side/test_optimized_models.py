@@ -92,3 +92,22 @@ def test_every_tensor_of_a_network_in_blocks_of_channels_is_exact(tmp_path):
     model = with_all_optimizations(model, tmp_path / "blocks.onnx")
     assert "FusedGemm" in operators(model)
     assert not inexact(model, [{"B": 1, "H": 21, "W": 16}, {"B": 2, "H": 11, "W": 34}])
+
+
+def test_an_exported_bert_gets_the_fusions_of_the_offline_optimizer():
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "vocab_size": 9}
+    config = transformers.BertConfig(intermediate_size=32, **sizes)
+    model = Hidden(transformers.AutoModel.from_config(config, attn_implementation="eager")).eval()
+    ids, file = torch.ones(2, 5, dtype=torch.int64), io.BytesIO()
+    shapeprop.export_specs(torch.jit.trace(model, (ids, ids.clone())), ["i64[B,T]"] * 2, file)
+    written = onnx.load_from_string(file.getvalue())
+    fused = optimize_model(written, "bert", num_heads=2, hidden_size=16, opt_level=0).model
+    assert {"EmbedLayerNormalization", "Attention"} <= set(operators(fused))
+
+    ids = torch.randint(9, (3, 7))
+    mask = (torch.arange(7) < torch.tensor([[7], [4], [2]])).long()
+    session = onnxruntime.InferenceSession(fused.SerializeToString())
+    narrow = {port.name: "int32" if "32" in port.type else "int64" for port in session.get_inputs()}
+    feed = {"input_ids": ids, "attention_mask": mask}
+    (got,) = session.run(None, {name: feed[name].numpy().astype(narrow[name]) for name in feed})
+    torch.testing.assert_close(torch.from_numpy(got), model(ids, mask), atol=1e-4, rtol=1e-4)
