@@ -37,10 +37,11 @@ def check(folder: Path) -> None:
     layers = f"torch.nn.Sequential(*(torch.nn.Linear({WIDTH}, {WIDTH}) for _ in range({LAYERS})))"
     print("| Step | Time | Peak memory |\n|---|---|---|")
     run("Building it", "-c", f"import torch; torch.jit.script({layers}).save({str(saved)!r})")
-    run("`import shapeprop`", "-c", "import shapeprop")
-    run("`torch.jit.load`", "-c", f"import shapeprop, torch; torch.jit.load({str(saved)!r})")
+    run("`import torch`", "-c", "import torch")
+    run("`torch.jit.load`", "-c", f"import torch; torch.jit.load({str(saved)!r})")
     spec = f"--input=f32[B,T,{WIDTH}]"
     run("`infer`", "-m", "shapeprop", "infer", saved, spec)
+    run("`export`", "-m", "shapeprop", "export", saved, exported, spec)
     run("`export --verify`", "-m", "shapeprop", "export", saved, exported, spec, "--verify")
     run("`annotate` in place", "-m", "shapeprop", "annotate", exported, exported)
     run("`annotate` to another folder", "-m", "shapeprop", "annotate", exported, copy)
