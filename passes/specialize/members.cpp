@@ -34,7 +34,7 @@ void forwardMembers(jit::Graph& graph) {
     const auto isRead = [&](const jit::Use& use) {
       return membersRead(node, use.user).has_value();
     };
-    if (!std::ranges::all_of(uses, isRead)) continue;
+    if (node->kind() == prim::ListConstruct && !std::ranges::all_of(uses, isRead)) continue;
     for (const jit::Use& use : uses) {
       const Values members = membersRead(node, use.user).value_or(Values());
       for (size_t i = 0; i < members.size(); ++i)

@@ -14,7 +14,7 @@ Facts membersOf(const Fact& fact);
 /// at the members.
 bool hasFormOf(const Fact& fact, const c10::IValue& value);
 
-/// Replaces each read of a list or a tuple that is only ever read by the member that it gives.
+/// Replaces each read of a tuple, or of a list that is only ever read, by the member that it gives.
 void forwardMembers(jit::Graph& graph);
 
 }  // namespace shapeprop

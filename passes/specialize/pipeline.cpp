@@ -5,6 +5,7 @@
 #include "passes/liveness.h"
 #include "passes/specialize/branches.h"
 #include "passes/specialize/fold.h"
+#include "passes/specialize/members.h"
 #include "passes/specialize/nodes.h"
 #include "passes/specialize/peeling.h"
 
@@ -44,6 +45,8 @@ void Pipeline::fold() {
     analysis_.reset();
     if (!folded.unrolled) break;
   }
+  // Facts do not tell apart the tensors that are made inside an open loop.
+  forwardMembers(*program_.graph);
   removeDeadCode(*program_.graph, operators);
 }
 

@@ -6,6 +6,7 @@ They need the packages torchaudio, torch_geometric and silero-vad, and no downlo
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import distribution
 from typing import Any
 
@@ -37,13 +38,17 @@ def emformer() -> Subject:
     return Subject(torch.jit.script(model), specs, {"method": "infer"}, example)
 
 
-def tacotron() -> Subject:
+def tacotron(dropout: bool) -> Subject:
     from torchaudio.models import Tacotron2
 
     widths = dict.fromkeys(
         ["symbol_embedding_dim", "encoder_embedding_dim", "decoder_rnn_dim", "attention_rnn_dim",
          "attention_hidden_dim", "prenet_dim", "postnet_embedding_dim"], 16)  # fmt: skip
     model = Tacotron2(n_mels=8, decoder_max_step=300, **widths).eval()
+    if not dropout:
+        # Its own dropout is always on. Without it, all the steps can be compared.
+        model.decoder.prenet = nn.Sequential(*model.decoder.prenet.layers)
+        nn.init.constant_(model.decoder.gate_layer.bias, -9)
     return Subject(torch.jit.script(model), ["i64[B,T]"], {"method": "infer"})
 
 
@@ -91,7 +96,8 @@ def optimized_mobilenet() -> Subject:
 
 LIBRARY_MODELS: dict[str, Callable[[], Subject]] = {
     "torchaudio Emformer.infer": emformer,
-    "torchaudio Tacotron2.infer": tacotron,
+    "torchaudio Tacotron2.infer": partial(tacotron, dropout=True),
+    "torchaudio Tacotron2, no dropout": partial(tacotron, dropout=False),
     "torchaudio ComputeDeltas": deltas,
     "torchaudio HDemucs": demucs,
     "torch_geometric SAGEConv": sage,

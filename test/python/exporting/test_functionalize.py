@@ -50,6 +50,30 @@ def test_writes_become_values(body):
     )
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        "pair = (y, row); same, row = pair; rows.append(row)",
+        "pair = (y, row); rows.append(pair[1]); kept = pair",
+        "if bool(row.sum() > 9):\n    break\n  total = y; last = row; rows.append(last)",
+    ],
+)
+def test_a_loop_may_update_one_tensor_and_collect_another(step):
+    """Neither a tuple nor an early exit makes the two aliases, for which export would warn."""
+    model = script(
+        "def f(x):\n"
+        + textwrap.indent(
+            "y = x[0] * 2\ntotal, last, kept, rows = y, x[0], (x, x), [x[0]]\n"
+            "for i in range(x.size(1)):\n  row = (y + last).sin()\n  y += row\n"
+            f"  {step}\nreturn y, torch.stack(rows)".replace("; ", "\n  "),
+            "  ",
+        )
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", shapeprop.ShapeWarning)
+        exported(model, "f32[B,T,4]", exact=False)
+
+
 def test_a_write_that_another_name_may_see_is_followed_at_run_time():
     model = writing("z = y if bool(x.sum() > 0) else x.sin(); z.add_(1); y = y + z")
     with pytest.warns(shapeprop.ShapeWarning, match=r"aten::add_.*another name.*clone"):
