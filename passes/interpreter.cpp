@@ -163,7 +163,7 @@ Facts Interpreter::evaluateOperator(jit::Node* node, const Facts& arguments) {
   const bool ruleRan = computed.has_value();
   Facts results = ruleRan ? *std::move(computed) : unknownResults(node);
   if (!ruleRan && !inDeadCode_) map_.markIncomplete();
-  if (!op.rule || (op.byMetaKernel && !ruleRan)) findings_.lackRule(node);
+  if (!op.rule || (op.onlyFallsBack && !ruleRan)) findings_.lackRule(node);
   const bool autocast = std::ranges::any_of(autocasts_, std::identity());
   for (size_t i = 0; i < results.size(); ++i) {
     if (op.operands == aten::Operands::Tensors) {

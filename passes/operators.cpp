@@ -3,7 +3,7 @@
 #include "csrc/shape/kernels/broadcast.h"
 #include "csrc/shape/kernels/contents.h"
 #include "passes/aliasing.h"
-#include "passes/meta_fallback.h"
+#include "passes/fallbacks.h"
 
 namespace shapeprop {
 namespace {
@@ -89,7 +89,10 @@ Operator describe(const jit::Operator& found) {
   }
   if (!op.rule && found.isC10Op()) {
     op.rule = metaRule(schema);
-    op.byMetaKernel = true;
+    op.onlyFallsBack = true;
+  } else if (runsOnConstants(found)) {
+    op.onlyFallsBack = !op.rule;
+    op.rule = constantRule(found, std::move(op.rule));
   }
   return op;
 }

@@ -15,8 +15,9 @@ struct Operator {
   aten::Operands operands = aten::Operands::Script;
   /// Empty if there is none.
   aten::Rule rule;
-  /// The rule only asks a meta kernel, and so counts as missing where it gives no answer.
-  bool byMetaKernel = false;
+  /// The rule only asks one of PyTorch's kernels, and so counts as missing where it gives no
+  /// answer.
+  bool onlyFallsBack = false;
   Form form = Form::Functional;
   /// The positions of the arguments that it writes.
   std::vector<size_t> writes;

@@ -2,6 +2,7 @@
 // double, and each is a 0-d tensor.
 
 #include <cmath>
+#include <numbers>
 
 #include "export/lower/arithmetic.h"
 
@@ -106,6 +107,8 @@ const Lowerings kNumbers{
         {"cos", unary("Cos")},
         {"tan", [](Op op) { return op.promoted(0).apply("Sin") / op.promoted(0).apply("Cos"); }},
         {"isnan", [](Op op) { return op.input(0).apply("IsNaN"); }},
+        {"radians", [](Op op) { return op.promoted(0) * (std::numbers::pi / 180); }},
+        {"degrees", [](Op op) { return op.promoted(0) * (180 / std::numbers::pi); }},
         {"__lshift__", [](Op op) { return op.input(0) * binary("Pow", 2, op.input(1)); }},
         {"__rshift__",
          [](Op op) { return floorDivide(op.input(0), binary("Pow", 2, op.input(1))); }},

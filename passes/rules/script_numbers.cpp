@@ -204,8 +204,9 @@ const Rules kRules(
         {"is_autocast_enabled is_autocast_cpu_enabled", [](const Call&) { return Cond(false); }},
         {"is_scripting", [](const Call&) { return Cond(true); }},
         // These neither fail on sizes nor keep their arguments.
-        {"log log2 log10 log1p exp expm1 sin cos tan tanh erf isnan isinf isfinite lower upper "
-         "strip startswith endswith join replace warn prim::Print is_grad_enabled set_grad_enabled "
+        {"log log2 log10 log1p exp expm1 sin cos tan tanh erf isnan isinf isfinite degrees radians "
+         "fabs lower upper strip startswith endswith join replace warn prim::Print is_grad_enabled "
+         "set_grad_enabled "
          "percentFormat",
          unknown},
     });

@@ -175,6 +175,31 @@ def complex_ones_like(z: Complex):
     return torch.ones_like(z[0])
 
 
+@decomposes_complex("full")
+def complex_full(sizes: list[int], value: Complex):
+    return value[0].expand(sizes), value[1].expand(sizes)
+
+
+@decomposes_complex("new_full")
+def complex_new_full(z: Complex, sizes: list[int], value: Complex):
+    return complex_full(sizes, value)
+
+
+@decomposes_complex("full_like fill")
+def complex_full_like(z: Complex, value: Complex):
+    return complex_full(z[0].size(), value)
+
+
+@decomposes_complex("rand")
+def complex_rand(sizes: list[int]):
+    return torch.rand(sizes), torch.rand(sizes)
+
+
+@decomposes_complex("randn")
+def complex_randn(sizes: list[int]):
+    return torch.randn(sizes) * 0.5**0.5, torch.randn(sizes) * 0.5**0.5
+
+
 @decomposes_complex("masked_fill")
 def complex_masked_fill(z: Complex, mask: Tensor, value: Complex):
     return z[0].masked_fill(mask, value[0]), z[1].masked_fill(mask, value[1])

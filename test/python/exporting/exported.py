@@ -1,6 +1,7 @@
 """Exports a model, and holds the file against the model and against its own claims."""
 
 import io
+import math
 
 import claims
 import numpy as np
@@ -20,7 +21,7 @@ def script(source):
     """Compiles `f`. A source that is one expression is the body of `f(x)`."""
     text = source if "def " in source else f"def f(x):\n  return {source}"
     unit = torch.jit.CompilationUnit()
-    unit.define(text + "\n", {"torch": torch, "F": torch.nn.functional}.get)
+    unit.define(text + "\n", {"math": math, "torch": torch, "F": torch.nn.functional}.get)
     return unit.f
 
 

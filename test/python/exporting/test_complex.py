@@ -69,6 +69,21 @@ def test_transforms_over_several_axes(source):
     exported(script(source), "f32[B,H,W]", rtol=1e-3, exact=False)
 
 
+@pytest.mark.parametrize(
+    "factory",
+    [
+        "torch.full(x.size(), 2, dtype=torch.cfloat)",
+        "torch.full(x.size(), 1.5 - 2j, dtype=torch.cfloat)",
+        "torch.full_like(x, 3j, dtype=torch.cfloat)",
+        "torch.full_like(torch.complex(x, x), x.size(0))",
+        "x.new_full([x.size(1)], 2 + 1j, dtype=torch.cfloat)",
+        "torch.complex(x, x).fill_(4.0)",
+    ],
+)
+def test_a_filled_tensor(factory):
+    exported(script(f"torch.view_as_real({factory} * torch.complex(x, x.sin()))"), "f32[B,N]")
+
+
 class SpectralConvolution(nn.Module):
     def __init__(self):
         super().__init__()

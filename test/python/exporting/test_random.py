@@ -20,7 +20,8 @@ def draws(source, x, spec="f32[N,C]"):
     model, file = script(source), io.BytesIO()
     shapeprop.export_specs(model, [spec], file, opset_version=18)
     proto = onnx.load_from_string(file.getvalue())
-    onnxruntime.set_seed(1)
+    # Nodes get consecutive seeds, whose streams are visibly related if those are small.
+    onnxruntime.set_seed(987654321)
     torch.manual_seed(1)
     (got,) = claims.run(proto, {proto.graph.input[0].name: x.numpy()}, optimize=True).values()
     want = model(x).numpy()
@@ -74,6 +75,8 @@ def assert_same_distribution(got, want):
         "torch.multinomial(x, 6, True)",
         "torch.multinomial(x[0], x.size(0), True)",
         "F.gumbel_softmax(x)",
+        "torch.rand(x.size(), dtype=torch.cfloat).angle()",
+        "torch.randn(x.size(), dtype=torch.cfloat).abs()",
     ],
 )
 def test_the_distribution_is_that_of_torch(source):
