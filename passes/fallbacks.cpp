@@ -125,9 +125,10 @@ bool runsOnConstants(const jit::Operator& op) {
   constexpr std::string_view kNames =
       "log log2 log10 log1p exp expm1 sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh "
       "atanh erf erfc gamma lgamma degrees radians fabs copysign ldexp frexp modf mathremainder "
-      "isnan isinf isfinite ord chr hex oct bin "
+      "isfinite ord chr hex oct bin "
       "lower upper capitalize title swapcase strip lstrip rstrip replace join split rsplit "
-      "splitlines partition rpartition slice __getitem__ __contains__ list count find rfind index "
+      "splitlines partition rpartition slice __getitem__ __contains__ list sorted count find rfind "
+      "index "
       "rindex startswith endswith isalnum isalpha isdecimal isdigit isidentifier islower isupper "
       "isnumeric isprintable isspace istitle";
   const c10::FunctionSchema& schema = op.schema();

@@ -31,19 +31,7 @@ Fact withoutWildcards(const Fact& fact) {
   });
 }
 
-/// torch takes each member of a tuple that a branch gives for a tensor.
-void retypeBranches(jit::Block* block) {
-  for (jit::Node* node : block->nodes()) {
-    std::ranges::for_each(node->blocks(), retypeBranches);
-    for (size_t i = 0; node->kind() == prim::If && i < node->outputs().size(); ++i) {
-      const auto given = [&](size_t side) { return node->blocks()[side]->outputs()[i]->type(); };
-      if (node->output(i)->type()->kind() != c10::TypeKind::TensorType) continue;
-      if (const auto type = c10::unifyTypes(given(0), given(1))) node->output(i)->setType(*type);
-    }
-  }
-}
-
-/// A tuple that passes through a loop becomes a variable for each member.
+/// Removes the tuples that are left, such as slices of others.
 void lowerTuples(const std::shared_ptr<jit::Graph>& graph) {
   const auto makesTuple = [](jit::Node* node) {
     return std::ranges::any_of(node->outputs(), [](auto* value) {
@@ -56,7 +44,6 @@ void lowerTuples(const std::shared_ptr<jit::Graph>& graph) {
   const std::string site = siteOf(*first).str();
   try {
     jit::LowerAllTuples(graph);
-    retypeBranches(graph->block());
   } catch (const c10::Error&) {
     throw ModelError("cannot export " + site +
                      ": it needs a tuple at run time; pass its members one by one");

@@ -107,6 +107,7 @@ const Lowerings kNumbers{
         {"cos", unary("Cos")},
         {"tan", [](Op op) { return op.promoted(0).apply("Sin") / op.promoted(0).apply("Cos"); }},
         {"isnan", [](Op op) { return op.input(0).apply("IsNaN"); }},
+        {"isfinite", [](Op op) { return binary("Less", op.input(0).apply("Abs"), HUGE_VAL); }},
         {"radians", [](Op op) { return op.promoted(0) * (std::numbers::pi / 180); }},
         {"degrees", [](Op op) { return op.promoted(0) * (180 / std::numbers::pi); }},
         {"__lshift__", [](Op op) { return op.input(0) * binary("Pow", 2, op.input(1)); }},

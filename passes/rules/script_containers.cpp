@@ -90,6 +90,16 @@ Fact pop(const Call& call) {
   return (*list.items)[*position];
 }
 
+Fact removeFirst(const Call& call) {
+  Facts items = call[0].items();
+  const auto mayBeIt = [&](const Fact& item) { return !areEqual(item, call[1]).isFalse(); };
+  const auto found = std::ranges::find_if(items, mayBeIt);
+  if (found == items.end() || !areEqual(*found, call[1]).isTrue())
+    throw Undecidable("the member to remove is not known");
+  items.erase(found);
+  return update(call, Fact::list(std::move(items)));
+}
+
 Fact reverse(const Call& call) {
   if (!call[0].hasItems()) return update(call, call[0]);
   return update(call, Fact::list({call[0].items().rbegin(), call[0].items().rend()}));
@@ -155,6 +165,11 @@ Fact setEntry(const Call& call) {
   RecordFact entries = entriesOf(call[0]);
   put(entries, call[1], call[2]);
   return update(call, Fact::dict(std::move(entries)));
+}
+
+Fact setDefault(const Call& call) {
+  if (!entriesOf(call[0]).find(keyOf(call[1]))) setEntry(call);
+  return lookUp(call);
 }
 
 Fact popEntry(const Call& call) {
@@ -226,6 +241,7 @@ const Rules kRules(
            return update(call, repeated(call[0].asList(), call.integer(1)));
          }},
         {"insert", insert},
+        {"remove", removeFirst},
         {"reverse", reverse},
         {"slice.t", sliceList},
         {"sort", [](const Call& call) { return update(call, shuffled(call[0].asList())); }},
@@ -237,6 +253,7 @@ const Rules kRules(
          }},
         {"dict", makeDict},
         {"get", lookUp},
+        {"setdefault", setDefault},
         {"update", updateDict},
         {"items", items},
         {"keys", [](const Call& call) { return Fact::list(entriesOf(call[0]).keys); }},

@@ -2,7 +2,7 @@
 
 #include "csrc/shape/kernels/contents.h"
 #include "csrc/shape/kernels/reshape.h"
-#include "passes/rules/call.h"
+#include "passes/rules/types.h"
 
 namespace shapeprop::aten {
 namespace {
@@ -83,9 +83,21 @@ Rule dtypeTest(bool (*test)(DType)) {
   };
 }
 
-Fact dtype(const Call& call) {
+/// A script holds a dtype as its number.
+Rule numberOf(TypeRule rule) {
+  return [rule](const Call& call) -> Fact {
+    const DType type = rule(call);
+    return type == DType::Unknown ? freshSize() : Expr(static_cast<int64_t>(type));
+  };
+}
+
+DType promotedTypes(const Call& call) {
+  return promote(call.dtype("type1", DType::Unknown), call.dtype("type2", DType::Unknown));
+}
+
+Fact elementSize(const Call& call) {
   const DType type = call.tensor(0).dtype;
-  return type == DType::Unknown ? freshSize() : Expr(static_cast<int64_t>(type));
+  return type == DType::Unknown ? freshSize() : Expr((bitWidth(type) + 7) / 8);
 }
 
 Fact isContiguous(const Call& call) {
@@ -115,7 +127,10 @@ const Rules kQueries(
         {"Bool is_nonzero", itemAs(DType::Bool)},
         {"prim::NumToTensor", numberToTensor},
         {"prim::data", [](const Call& call) { return call[0]; }},
-        {"prim::dtype", dtype},
+        {"prim::dtype", numberOf(selfType)},
+        {"result_type", numberOf(promoted<2>)},
+        {"promote_types", numberOf(promotedTypes)},
+        {"element_size", elementSize},
         {"is_floating_point", dtypeTest(isFloating)},
         {"is_complex", dtypeTest(isComplex)},
         {"prim::is_quantized", dtypeTest(isQuantized)},
@@ -124,7 +139,7 @@ const Rules kQueries(
         {"prim::is_nested",
          [](const Call& call) { return call.tensor(0).shape ? Cond(false) : freshBool(); }},
         {"prim::device prim::layout prim::requires_grad prim::is_cuda prim::is_cpu prim::is_meta "
-         "prim::is_sparse prim::is_mkldnn element_size get_device is_leaf",
+         "prim::is_sparse prim::is_mkldnn get_device is_leaf",
          [](const Call&) { return Fact(); }},
     });
 

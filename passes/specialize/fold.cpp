@@ -52,8 +52,14 @@ bool onlyAffectsPython(const jit::Node* node) {
   static const c10::Symbol kSetGradEnabled = c10::Symbol::aten("set_grad_enabled");
   static const c10::Symbol kRetainGrad = c10::Symbol::aten("retain_grad");
   static const c10::Symbol kAssert = c10::Symbol::aten("_assert_async");
-  return node->kind() == c10::aten::warn || node->kind() == prim::Print ||
-         node->kind() == kSetGradEnabled || node->kind() == kRetainGrad || node->kind() == kAssert;
+  static const c10::Symbol kStartRange =
+      c10::Symbol::fromQualString("profiler::_record_function_enter_new");
+  static const c10::Symbol kEndRange =
+      c10::Symbol::fromQualString("profiler::_record_function_exit");
+  if (node->kind() == kStartRange) return !node->hasUses();
+  return node->kind() == kEndRange || node->kind() == c10::aten::warn ||
+         node->kind() == prim::Print || node->kind() == kSetGradEnabled ||
+         node->kind() == kRetainGrad || node->kind() == kAssert;
 }
 
 /// Whether a call on the CPU returns its very operand.

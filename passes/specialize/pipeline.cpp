@@ -37,16 +37,19 @@ Analysis Pipeline::take() {
 }
 
 void Pipeline::fold() {
-  // This ends, since a loop is only ever replaced by loops that are less deeply nested.
+  // This ends, since a loop is only ever replaced by loops that are less deeply nested, and a
+  // tuple by its members.
   while (true) {
     Builder builder(analysis());
     const Folded folded = shapeprop::fold(analysis(), builder, operators);
     std::ranges::copy(folded.removedBranches, std::back_inserter(removedBranches));
     analysis_.reset();
-    if (!folded.unrolled) break;
+    if (folded.unrolled) continue;
+    // Facts do not tell apart the tensors that are made inside an open loop.
+    const bool split = splitTuples(*program_.graph);
+    forwardMembers(*program_.graph);
+    if (!split) break;
   }
-  // Facts do not tell apart the tensors that are made inside an open loop.
-  forwardMembers(*program_.graph);
   removeDeadCode(*program_.graph, operators);
 }
 

@@ -58,7 +58,8 @@ class Reference:
         self._model, self._method, self._summary, self._inputs = model, method, summary, inputs
         self._is_plain = not isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction)
         graph: Any = summary.analysis.graph
-        assigns = graph.findNode("prim::SetAttr") is not None
+        # A function assigns only to objects that it makes.
+        assigns = isinstance(model, torch.nn.Module) and graph.findNode("prim::SetAttr") is not None
         self._needs_copy = bool(summary.state or summary.frozen or assigns)
         #: Whether any call has drawn random numbers.
         self.is_random = False

@@ -20,6 +20,10 @@ import shapeprop
         "3 if 'a' + 'scatter_max'[-3:] == 'amax' else 4",
         "3 if 'max' in 'amax' and 'amax'.endswith('ax') else 4",
         "3 if 'sum' in ['add', 'mean'] else 4",
+        "sorted([5, 2, 9])[1] + [4, 7, 4].count(4) + [4, 7].index(7)",
+        "x.element_size() + x.to(torch.cdouble).element_size() + (x > 0).element_size()",
+        "x.to(torch.promote_types(torch.int8, torch.uint8)).element_size()",
+        "x.to(torch.result_type(x.half(), 2.0)).element_size()",
         "len('x=1'.partition('=')[2]) + 'abc'.find('c')",
     ],
 )
@@ -28,8 +32,15 @@ def test_a_function_of_constants_is_a_constant(number):
     assert isinstance(output_shapes(proto)[0][1], int)
 
 
-@pytest.mark.parametrize("number", ["math.radians(x.size(0))", "math.degrees(float(x.sum()))"])
-def test_an_angle_that_is_known_at_run_time(number):
+@pytest.mark.parametrize(
+    "number",
+    [
+        "math.radians(x.size(0))",
+        "math.degrees(float(x.sum()))",
+        "float(math.isfinite(float(x[0].relu().log())))",
+    ],
+)
+def test_a_function_of_a_number_that_is_known_at_run_time(number):
     exported(script(f"x * {number}"), "f32[B,1]")
 
 

@@ -83,3 +83,38 @@ def test_an_open_list_of_several_dtypes_is_refused(body):
         shapeprop.export_specs(
             script(f"def f(x):\n  {body}\n  return l"), ["f32[N,2]"], io.BytesIO()
         )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "order = [0, 1, 2]|order.remove(1)|order.append(1)|return x.permute(order)",
+        "d = {'a': x}|d.setdefault('a', x * 2)|return d.setdefault('b', x * 3) + d['a'] * d['b']",
+        "d = {'b': x, 'a': x.sin()}|return torch.cat([d[key] for key in sorted(d.keys())])",
+    ],
+)
+def test_rearranged_containers(body):
+    exported(script("def f(x):\n  " + body.replace("|", "\n  ")), "f32[B,T,4]")
+
+
+@pytest.mark.parametrize("leaves_early", [False, True])
+def test_a_tuple_of_mixed_members_passes_through_a_loop(leaves_early):
+    source = f"""def f(x):
+  state = (x[0] * 2, (torch.jit.annotate(Optional[Tensor], None), 0, 0.5))
+  for i in range(x.size(0)):
+    total, (nothing, count, scale) = state
+    if {leaves_early} and bool(total.sum() > 3):
+      return state
+    state = (total + x[i] * scale, (nothing, count + x.size(1), scale * 1.5))
+  return state"""
+    exported(script(source), "f32[B,4]", exact=False)
+
+
+def test_a_range_for_the_profiler_is_left_out():
+    def timed(x):
+        with torch.autograd.profiler.record_function("step"):
+            y = x.relu()
+        return y
+
+    proto = exported(torch.jit.script(timed), "f32[B,4]")
+    assert [node.op_type for node in proto.graph.node] == ["Relu"]
