@@ -8,6 +8,13 @@
 
 namespace shapeprop::onnx_side {
 
+/// A message whose members live in the arena too. Before protobuf 26, `Arena::Create` gives one
+/// that frees them itself.
+template <typename Message>
+Message* createIn(google::protobuf::Arena* arena) {
+  return Message::default_instance().New(arena);
+}
+
 /// The protobuf messages of one model, less the payload of its large initializers.
 class Messages {
  public:

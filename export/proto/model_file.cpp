@@ -83,7 +83,7 @@ std::string fieldHeader(int field, size_t length) {
 }
 
 Messages::Messages(std::string_view bytes)
-    : arena_(largeBlocks()), root_(google::protobuf::Arena::Create<onnx::ModelProto>(&arena_)) {
+    : arena_(largeBlocks()), root_(createIn<onnx::ModelProto>(&arena_)) {
   if (bytes.size() > kMaxMessageBytes) {
     throw UsageError("an ONNX file cannot exceed 2 GB: save its weights as external data");
   }

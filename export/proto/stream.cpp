@@ -68,8 +68,8 @@ bool needsExternalData(const Model& model) {
 void streamModel(const Model& model, const Metadata& metadata, const ByteSink& sink,
                  const ExternalData* external) {
   google::protobuf::Arena arena;
-  auto& root = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
-  auto& graph = *google::protobuf::Arena::Create<onnx::GraphProto>(&arena);
+  auto& root = *createIn<onnx::ModelProto>(&arena);
+  auto& graph = *createIn<onnx::GraphProto>(&arena);
   describe(model, metadata, root);
   writeGraph(model, graph);
 

@@ -106,7 +106,7 @@ class Writer {
   onnx::TypeProto* sharedType(const DeclaredType& declared, google::protobuf::Arena* arena) {
     onnx::TypeProto*& type = types_[&declared];
     if (type == nullptr) {
-      type = google::protobuf::Arena::Create<onnx::TypeProto>(arena);
+      type = createIn<onnx::TypeProto>(arena);
       writeType(declared, *type);
     }
     return type;
