@@ -1,4 +1,4 @@
-"""Derivatives of normalizations, convolutions and pools."""
+"""Derivatives of normalizations, attention, convolutions and pools."""
 
 
 def channel_sums(x: Tensor):
@@ -73,6 +73,70 @@ def batch_norm_derivative(
         scale = along((variance + eps).rsqrt(), 1, x.dim())
         by_x, scores = scaled_channels(grad, weight) * scale, (x - along(mean, 1, x.dim())) * scale
     return by_x, channel_sums(grad * scores), channel_sums(grad)
+
+
+@differentiates("instance_norm")
+def instance_norm_derivative(
+    grad: Tensor,
+    result: Tensor,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    own_statistics: bool,
+    momentum: float,
+    eps: float,
+):
+    if not own_statistics:
+        return batch_norm_derivative(grad, result, x, weight, bias, mean, variance, False, 0.0, eps)
+    axes = [axis for axis in range(2, x.dim())]
+    by_x, scores = standardized_gradient(scaled_channels(grad, weight), x, axes, eps)
+    return by_x, channel_sums(grad * scores), channel_sums(grad)
+
+
+@differentiates("rms_norm")
+def rms_norm_derivative(
+    grad: Tensor,
+    result: Tensor,
+    x: Tensor,
+    shape: list[int],
+    weight: Tensor | None,
+    eps: float | None,
+):
+    axes = [axis for axis in range(-len(shape), 0)]
+    scale = inverse_root_mean_square(x, axes, eps)
+    scores, by_scores = x * scale, grad if weight is None else grad * weight
+    return (by_scores - scores * (by_scores * scores).mean(axes, True)) * scale, grad, grad * scores
+
+
+@differentiates("scaled_dot_product_attention")
+def attention_derivative(
+    grad: Tensor,
+    result: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    dropout: float,
+    causal: bool,
+    scale: float | None,
+    grouped: bool,
+):
+    if dropout != 0 or grouped:
+        shapeprop.refuse("it has no derivative with dropout or shared heads; write out its parts")
+    factor = q.size(-1) ** -0.5 if scale is None else scale
+    scores = q.matmul(k.transpose(-1, -2)) * factor
+    if causal:
+        later = torch.arange(k.size(-2)) > torch.arange(q.size(-2)).unsqueeze(1)
+        scores = scores.masked_fill(later, -math.inf)
+    if mask is not None:
+        scores = scores.masked_fill(~mask, -math.inf) if mask.dtype == torch.bool else scores + mask
+    sees_none = (scores == -math.inf).all(-1, True)
+    weights = scores.masked_fill(sees_none, 0).softmax(-1).masked_fill(sees_none, 0)
+    by_scores = softmax_backward(grad.matmul(v.transpose(-1, -2)), weights, -1, weights.dtype)
+    by_q, by_k = by_scores.matmul(k), by_scores.transpose(-1, -2).matmul(q)
+    return by_q * factor, by_k * factor, weights.transpose(-1, -2).matmul(grad), by_scores
 
 
 def cropped_images(x: Tensor, starts: list[int], size: list[int]):
@@ -253,3 +317,30 @@ def avg_pool3d_derivative(
     divisor: int | None = None,
 ):
     return avg_pool_gradient(grad, x, kernel, stride, padding, counts_padding, divisor, 3)
+
+
+@differentiates("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d")
+def adaptive_average_derivative(grad: Tensor, result: Tensor, x: Tensor, sizes: list[int]):
+    for axis in range(-len(sizes), 0):
+        size, count = x.size(axis), grad.size(axis)
+        # Each row of the matrix is a window.
+        edges, places = torch.arange(count).unsqueeze(1) * size, torch.arange(size) * count
+        inside = ((places + count > edges) & (places < edges + size)).type_as(grad)
+        grad = grad.transpose(axis, -1).matmul(inside / inside.sum([1], True)).transpose(axis, -1)
+    return grad
+
+
+@differentiates("max_pool2d")
+def max_pool2d_derivative(
+    grad: Tensor,
+    result: Tensor,
+    x: Tensor,
+    kernel: list[int],
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    ceil_mode: bool,
+):
+    _, places = torch.max_pool2d_with_indices(x, kernel, stride, padding, dilation, ceil_mode)
+    planes = torch.zeros_like(x).flatten(-2)
+    return planes.scatter_add(-1, places.flatten(-2), grad.flatten(-2)).reshape(x.size())

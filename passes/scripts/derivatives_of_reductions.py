@@ -178,3 +178,23 @@ def linalg_norm_derivative(
     if p is not None and len(reduced_axes(x, dims)) == 2:
         shapeprop.refuse("a gradient is taken through a matrix norm; write it with sums")
     return norm_derivative(grad, result, x, p, dims)
+
+
+@differentiates("cdist")
+def cdist_derivative(grad: Tensor, result: Tensor, x: Tensor, y: Tensor, p: float):
+    if p < 1 or p == math.inf:
+        shapeprop.refuse("it has a derivative only for a finite p from 1; write out its parts")
+    by_offset = vector_norm_derivative(grad, result, x.unsqueeze(-2) - y.unsqueeze(-3), p, [-1])
+    return by_offset.sum([-2]), -by_offset.sum([-3])
+
+
+@differentiates("cosine_similarity")
+def cosine_derivative(grad: Tensor, result: Tensor, x: Tensor, y: Tensor, dim: int, eps: float):
+    sizes = (x * y).size()
+    x, y = x.expand(sizes), y.expand(sizes)
+    grad, cosine = grad.unsqueeze(dim), result.unsqueeze(dim)
+    a, b = torch.linalg_vector_norm(x, 2, [dim], True), torch.linalg_vector_norm(y, 2, [dim], True)
+    # torch's gradient passes through the lengths also where it raises them to `eps`.
+    by_x = y / b.clamp_min(eps) - cosine * x / a.masked_fill(a == 0, 1)
+    by_y = x / a.clamp_min(eps) - cosine * y / b.masked_fill(b == 0, 1)
+    return grad * by_x / a.clamp_min(eps), grad * by_y / b.clamp_min(eps)

@@ -279,3 +279,32 @@ def scatter_derivative(grad: Tensor, result: Tensor, x: Tensor, dim: int, index:
 @differentiates("scatter_add")
 def scatter_add_derivative(grad: Tensor, result: Tensor, x: Tensor, dim: int, index: Tensor):
     return grad, grad, grad, grad.gather(dim, index)
+
+
+@differentiates("scatter_reduce")
+def scatter_reduce_derivative(
+    grad: Tensor,
+    result: Tensor,
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    values: Tensor,
+    how: str,
+    with_self: bool,
+):
+    if how == "mean":
+        counts = torch.full_like(grad, int(with_self))
+        grad = grad / counts.scatter_add(dim, index, torch.ones_like(values)).clamp_min(1)
+    elif how != "sum":
+        shapeprop.refuse("it has a derivative only for a sum or a mean; use one of those")
+    return grad if with_self else grad.scatter(dim, index, 0), grad, grad, grad.gather(dim, index)
+
+
+@differentiates("pixel_shuffle")
+def pixel_shuffle_derivative(grad: Tensor, result: Tensor, x: Tensor, factor: int):
+    return torch.pixel_unshuffle(grad, factor)
+
+
+@differentiates("pixel_unshuffle")
+def pixel_unshuffle_derivative(grad: Tensor, result: Tensor, x: Tensor, factor: int):
+    return torch.pixel_shuffle(grad, factor)

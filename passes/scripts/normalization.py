@@ -106,12 +106,14 @@ def centred_layer_norm(
     return torch.layer_norm(centred(x, len(sizes)), sizes, weight, bias, eps, False)
 
 
+def inverse_root_mean_square(x: Tensor, axes: list[int], eps: float | None):
+    tiny = 2.220446049250313e-16 if x.dtype == torch.float64 else 1.1920928955078125e-07
+    return torch.rsqrt(widened(x).pow(2).mean(axes, True) + (tiny if eps is None else eps))
+
+
 @decomposes("rms_norm")
 def rms_norm(x: Tensor, sizes: list[int], weight: Tensor | None, eps: float | None):
-    wide = widened(x)
-    tiny = 2.220446049250313e-16 if x.dtype == torch.float64 else 1.1920928955078125e-07
-    square = wide.pow(2).mean([-1 - i for i in range(len(sizes))], True)
-    y = wide * torch.rsqrt(square + (tiny if eps is None else eps))
+    y = widened(x) * inverse_root_mean_square(x, [-1 - i for i in range(len(sizes))], eps)
     return y if weight is None else y * weight
 
 

@@ -23,65 +23,7 @@ std::optional<Values> membersRead(jit::Node* container, jit::Node* reader) {
   return Values{all[(*index + count) % count]};
 }
 
-/// Replaces an operand of `user` by its members, which come last.
-void spread(jit::Node* user, size_t position, const c10::TupleType& type) {
-  jit::Graph& graph = *user->owningGraph();
-  const jit::WithInsertPoint before(user);
-  jit::Value* tuple = user->input(position);
-  user->removeInput(position);
-  if (tuple->node()->kind() == prim::Uninitialized) {
-    for (const c10::TypePtr& member : type.elements())
-      user->addInput(graph.insertNode(graph.createUninitialized(member))->output());
-  } else {
-    for (jit::Value* member : graph.insertNode(graph.createTupleUnpack(tuple))->outputs())
-      user->addInput(member);
-  }
-}
-
-/// Replaces a result of `maker` by its members, which come last.
-void gather(jit::Node* maker, size_t position) {
-  jit::Value* tuple = maker->output(position);
-  Values members;
-  for (const c10::TypePtr& member : tuple->type()->containedTypes())
-    members.push_back(maker->addOutput()->setType(member));
-  jit::Node* whole = maker->owningGraph()->create(prim::TupleConstruct, members);
-  whole->insertBefore(maker->kind() == prim::Param ? maker->owningBlock()->nodes().front()
-                                                   : maker->next());
-  tuple->replaceAllUsesWith(whole->output()->setType(tuple->type()));
-  maker->eraseOutput(position);
-}
-
 }  // namespace
-
-bool splitTuples(jit::Graph& graph) {
-  bool changed = false;
-  for (jit::Node* node : allNodes(graph.block())) {
-    const size_t shift = node->kind() == prim::Loop ? 1 : 0;
-    if (node->kind() != prim::If && shift == 0) continue;
-    for (size_t i = 0; i < node->outputs().size();) {
-      const auto type = node->output(i)->type()->cast<c10::TupleType>();
-      const auto isTuple = [](const jit::Value* value) {
-        return value->type()->kind() == c10::TypeKind::TupleType;
-      };
-      const auto givesTuple = [&](jit::Block* block) {
-        return isTuple(block->outputs()[i + shift]);
-      };
-      if (!type || !std::ranges::all_of(node->blocks(), givesTuple) ||
-          (shift == 1 && !isTuple(node->input(i + 2)))) {
-        ++i;
-        continue;
-      }
-      for (jit::Block* block : node->blocks()) spread(block->return_node(), i + shift, *type);
-      if (shift == 1) {
-        spread(node, i + 2, *type);
-        gather(node->blocks()[0]->param_node(), i + 1);
-      }
-      gather(node, i);
-      changed = true;
-    }
-  }
-  return changed;
-}
 
 void forwardMembers(jit::Graph& graph) {
   // Backwards, since a container is made after those that it holds.

@@ -17,8 +17,4 @@ bool hasFormOf(const Fact& fact, const c10::IValue& value);
 /// Replaces each read of a tuple, or of a list that is only ever read, by the member that it gives.
 void forwardMembers(jit::Graph& graph);
 
-/// Makes each member of a tuple that a branch or a loop gives a variable of its own. Whether there
-/// was such a tuple.
-bool splitTuples(jit::Graph& graph);
-
 }  // namespace shapeprop

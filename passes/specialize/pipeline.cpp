@@ -3,11 +3,13 @@
 #include <format>
 
 #include "passes/liveness.h"
+#include "passes/specialize/aggregates.h"
 #include "passes/specialize/branches.h"
 #include "passes/specialize/fold.h"
 #include "passes/specialize/members.h"
 #include "passes/specialize/nodes.h"
 #include "passes/specialize/peeling.h"
+#include "passes/specialize/promotion.h"
 
 namespace shapeprop {
 namespace {
@@ -82,7 +84,8 @@ void Pipeline::sharpenBranches() {
   // Each step may double a part of the graph.
   const size_t limit = kMaxGrowth * size() + kSpareNodes;
   for (int step = 0;
-       foldIf(peelTripsFromNone(analysis()) || joinTypesLater(analysis()) ||
+       foldIf(promoteMembers(analysis(), operators) || splitCarriedList(analysis(), operators) ||
+              peelTripsFromNone(analysis()) || joinTypesLater(analysis()) ||
               branchOnFlags(analysis(), operators) || branchOnSqueezes(analysis(), operators));
        ++step) {
     if (step == kMaxSteps || size() > limit) {

@@ -62,6 +62,7 @@ x.var(1, keepdim=True) + y.var() + x.std(1, False, True) + y.std()
 torch.var(x, [1], correction=2, keepdim=True)
 x.norm(2, 1) + y.norm(1, 1) + torch.frobenius_norm(x, [1])
 torch.linalg.norm(y, dim=1) + F.normalize(x)[:, 0]
+F.cosine_similarity(x, y[:1] + 1, 1, 0.01)
 torch.linalg.vector_norm(x, 3, 1) + torch.linalg.vector_norm(y, float('inf'), 1)
 """
 
@@ -82,6 +83,8 @@ x[i] * y.index_select(0, i) + F.embedding(i, x, 0) + x[i, i % 6].unsqueeze(1)
 x[:, i % 6].sum(1) + y[x > 0].sum()
 x.index_add(0, i, y[i], alpha=2) * y.index_put([i], x[i], True) + x.index_put([i[:1]], y[0])
 x.gather(1, (y > 0).long()) * x.scatter_add(1, (x > 0).long(), y)
+x.scatter_reduce(1, (x > 0).long(), y, 'sum') + y.scatter_reduce(1, (x > 0).long(), x, 'mean')
+x.scatter_reduce(1, (y > 0).long() * 2, y, 'mean', include_self=False)
 x.scatter(1, y.argmax(1, True), y[:, :1]) + y.scatter(1, x.argmax(1, True), 2.0)
 """
 
@@ -102,6 +105,14 @@ F.conv2d(x[None, None], y[0].view(1, 1, 2, 3), None, [2, 3], [1, 2], [1, 2])
 F.conv_transpose1d(x.t()[None], y[0].view(6, 1, 1).repeat(1, 1, 3), x[0, :2], 2, 1, 1, 2)
 F.avg_pool2d(x[None], [3, 3], [2, 2], [1, 1], True, False) + F.avg_pool2d(y[None], 3, 2, 1, True)
 F.avg_pool1d(x, [4])
+F.adaptive_avg_pool2d(x[None], [3, 4]) + F.adaptive_avg_pool1d(y, [4]).sum(0)
+F.max_pool2d(x[None], [3, 2], [2, 1], [1, 1]) + F.max_pool2d(y[None], [1, 6]).sum()
+F.instance_norm(torch.stack([x, y + 3, x * y - 3], 2), None, None, y[0], x[0])
+torch.rms_norm(x + 1, [6], y[0]) + torch.rms_norm(y, y.size(), None, 0.1)
+F.scaled_dot_product_attention(x[None], y[None], (x * y)[None], is_causal=True)
+F.scaled_dot_product_attention(x, y, x, x @ y.t(), scale=0.3)
+F.scaled_dot_product_attention(x[None], y[None], x[None], (x @ y.t() > 1)[None])
+F.pixel_shuffle(x[:, :4].t()[:, None], 2) + F.pixel_unshuffle(y.view(-1, 2, 3)[..., :2], 2).sum()
 """
 
 EXPRESSIONS = [line for line in (ELEMENTWISE + REDUCTIONS + MOVES + LAYERS).splitlines() if line]
@@ -121,7 +132,8 @@ def assert_close(proto, model, *args, tolerance=1e-4):
         np.testing.assert_allclose(got, want, 0, tolerance * max(abs(want).max(), 1), strict=True)
 
 
-@pytest.mark.parametrize("expression", EXPRESSIONS)
+# torch cannot differentiate the last twice.
+@pytest.mark.parametrize("expression", [*EXPRESSIONS, "torch.cdist(x, y) + torch.cdist(x, x, 1.0)"])
 def test_first_derivatives(expression):
     model = script(GRADIENTS.format(expression, 0))
     proto = converted(model, "f32[N,6]", "f32[N,6]")
