@@ -1,7 +1,5 @@
 #include "export/driver/flatten.h"
 
-#include <torch/csrc/jit/passes/lower_tuples.h>
-
 #include <format>
 
 #include "csrc/shape/merge.h"
@@ -31,23 +29,14 @@ Fact withoutWildcards(const Fact& fact) {
   });
 }
 
-/// Removes the tuples that are left, such as slices of others.
-void lowerTuples(const std::shared_ptr<jit::Graph>& graph) {
-  const auto makesTuple = [](jit::Node* node) {
-    return std::ranges::any_of(node->outputs(), [](auto* value) {
-      return value->type()->kind() == c10::TypeKind::TupleType;
-    });
+void refuseTuples(jit::Graph& graph) {
+  const auto isTuple = [](const jit::Value* value) {
+    return value->type()->kind() == c10::TypeKind::TupleType;
   };
-  const std::vector<jit::Node*> nodes = allNodes(graph->block());
-  const auto first = std::ranges::find_if(nodes, makesTuple);
-  if (first == nodes.end()) return;
-  const std::string site = siteOf(*first).str();
-  try {
-    jit::LowerAllTuples(graph);
-  } catch (const c10::Error&) {
-    throw ModelError("cannot export " + site +
-                     ": it needs a tuple at run time; pass its members one by one");
-  }
+  forEachNode(graph.block(), [&](jit::Node* node) {
+    if (std::ranges::any_of(node->inputs(), isTuple))
+      refuseExport(node, "it needs a tuple at run time; pass its members one by one");
+  });
 }
 
 class Flattener {
@@ -282,7 +271,7 @@ class Flattener {
 }  // namespace
 
 Flattened flattenGraph(ExportGraph& source, const ExportOptions& options, Bridge& bridge) {
-  lowerTuples(source.graph());
+  refuseTuples(*source.graph());
   return Flattener(source, options, bridge).run();
 }
 

@@ -114,7 +114,7 @@ def test_a_range_for_the_profiler_is_left_out():
     def timed(x):
         with torch.autograd.profiler.record_function("step"):
             y = x.relu()
-        return y
+        return y.sin()
 
     proto = exported(torch.jit.script(timed), "f32[B,4]")
-    assert [node.op_type for node in proto.graph.node] == ["Relu"]
+    assert [node.op_type for node in proto.graph.node] == ["Relu", "Sin"]

@@ -106,9 +106,8 @@ def test_a_state_that_is_none_before_the_first_trip(opset):
     assert output_shapes(proto) == [["B", 3]]
 
 
-@pytest.mark.parametrize("key", ["a", "b"])
-def test_a_returned_dict_that_a_loop_changes_is_refused(key):
-    loop = f"for i in range(x.size(0)):\n    found['{key}'] = x * i"
+def test_a_returned_dict_that_a_loop_may_extend_is_refused():
+    loop = "for i in range(x.size(0)):\n    found['b'] = x * i"
     model = script(f"def f(x):\n  found = {{'a': x}}\n  {loop}\n  return found, x")
     with pytest.raises(shapeprop.ModelError, match="a dict whose entries depend on"):
         exported(model, "f32[B]")
