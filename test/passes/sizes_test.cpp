@@ -99,7 +99,7 @@ def f(n: int):
 TEST(MissingRules, AreNamedAndDoNotStopThePass) {
   const Trial trial = checked(R"(
 def f(x):
-    parts = 'a b'.split(' ')
+    parts = str(x.size(1)).split('0')
     return x.new_zeros(len(parts), x.size(0)), x.t()
 )",
                               {"f32[A,B]"});
@@ -109,8 +109,8 @@ def f(x):
 
 TEST(MissingRules, ForgetWhatTheOperatorWrites) {
   EXPECT_EQ(proved(R"(
-    sizes = [2, 3, x.size(0)]
-    sizes.remove(3)
+    sizes = {2: 3, 4: x.size(0)}
+    sizes.popitem()
     return len(sizes), x.size())"),
             "(u0, [A, B])");
 }
