@@ -1,6 +1,7 @@
 #include "csrc/shape/loop.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "csrc/shape/branch.h"
 #include "csrc/shape/loop_hypothesis.h"
@@ -15,11 +16,14 @@ constexpr int kMaxRounds = 200;
 bool isUnlimited(Expr maxTrips) { return maxTrips.bounds().lo >= int64_t{1} << 62; }
 
 /// The loops that are being solved, one inside another. Each round of one solves those inside it
-/// again, which costs a power of the depth. So in a deep nest a loop starts from its last solution,
-/// which mostly holds at once but has no closed forms.
+/// again, which costs a power of the depth. So in a deep nest a loop starts from its last
+/// hypothesis, which has no closed forms, and leaves the next round to the outermost loop. All then
+/// settle together, in a few walks of the nest.
 class Nest {
  public:
-  Nest() { ++state().depth; }
+  Nest() {
+    if (++state().depth == 1) state().map = &SymbolMap::instance();
+  }
   Nest(const Nest&) = delete;
   Nest& operator=(const Nest&) = delete;
   ~Nest() {
@@ -36,14 +40,33 @@ class Nest {
     if (loop.identity != nullptr && isDeep())
       state().solutions.insert_or_assign(keyOf(loop), solution);
   }
+  /// Whether the loop may hand on a hypothesis that is still unproved, as it will be walked again.
+  static bool postpone(const Loop& loop) {
+    State& nest = state();
+    const bool isInner = nest.depth > 1 && nest.map == &SymbolMap::instance();
+    if (!isInner || !isDeep() || loop.identity == nullptr) return false;
+    if (++nest.postponements[loop.identity] > kMaxPostponements) return false;
+    nest.isUnproved = true;
+    return true;
+  }
+  /// Tells the outermost loop, once, that its last walk rests on such a hypothesis.
+  static bool takeUnproved() {
+    return state().depth == 1 && std::exchange(state().isUnproved, false);
+  }
 
  private:
   static constexpr int kMaxExactDepth = 4;
+  /// A recalled hypothesis may lose what it needs in order to hold, so in the end a loop settles
+  /// by itself.
+  static constexpr int kMaxPostponements = 3;
   /// A user's rule may run an analysis of its own.
   using Key = std::pair<const SymbolMap*, const void*>;
   struct State {
     int depth = 0;
     bool isDeep = false;
+    bool isUnproved = false;
+    const SymbolMap* map = nullptr;
+    std::map<const void*, int> postponements;
     std::map<Key, std::shared_ptr<LoopHypothesis>> solutions;
   };
 
@@ -79,16 +102,19 @@ class Induction {
     for (int round = 0; round < kMaxRounds; ++round) {
       const Heap::Checkpoint checkpoint = map_.heap().checkpoint();
       const bool walked = walkBody();
-      if (!walked && round == 0) return;
+      const bool isUnproved = Nest::takeUnproved();
+      isInDeepNest_ = Nest::isDeep();
+      if (!walked && round == 0 && !isUnproved) return;
       const bool revised = walked ? hypothesis_.revise(last_) : hypothesis_.dropClosedForms();
-      if (!revised && !map_.heap().linkedOldObjectsSince(checkpoint))
-        return Nest::remember(loop_, solution_);
+      const bool holds = !revised && !isUnproved && !map_.heap().linkedOldObjectsSince(checkpoint);
+      if (holds || Nest::postpone(loop_)) return Nest::remember(loop_, solution_);
       retract();
     }
     throw Undecidable("a loop does not settle");
   }
 
   bool isExact() const { return hypothesis_.isExact(); }
+  bool isInDeepNest() const { return isInDeepNest_; }
   void retract() const {
     if (loop_.retract) loop_.retract();
   }
@@ -218,6 +244,7 @@ class Induction {
   LoopHypothesis& hypothesis_ = *solution_;
   Outcome last_;
   Cond proceed_;
+  bool isInDeepNest_ = false;
 };
 
 }  // namespace
@@ -240,7 +267,7 @@ LoopResult walkLoop(const Loop& loop) {
     SymbolMap::instance().heap().forgetNonzeroCounts();
     Induction induction(loop, limit, index, state.proceed, state.carried);
     induction.solve();
-    if (!mayPeel || Nest::isDeep() || induction.isExact()) return induction.finish();
+    if (!mayPeel || induction.isInDeepNest() || induction.isExact()) return induction.finish();
     if (const auto found = induction.hiddenLimit(); found && !isUnlimited(*found)) {
       // The body's facts may be sharper once its index is bounded.
       induction.retract();

@@ -1,3 +1,5 @@
+#include <random>
+
 #include "test/passes/harness/expect.h"
 
 namespace shapeprop::testing {
@@ -119,6 +121,37 @@ TEST(Loops, NestDeeply) {
             "(f32[u0,u1], f32[0], f32[u2,B])");
   EXPECT_EQ(nest({"y = y.clone()", "y.unsqueeze_(0)", "y = y.flatten()"}),
             "(f32[...], f32[0], f32[...])");
+}
+
+TEST(Loops, SettleTogetherInADeepNest) {
+  // A change passes from one variable to the next, inwards and outwards.
+  const std::vector<std::string> statements = {"a = b",
+                                               "b = c",
+                                               "c = a.t()",
+                                               "c = c[1:]",
+                                               "k += 1",
+                                               "k = a.size(0)",
+                                               "b = x.new_zeros(k % 5, 2)",
+                                               "a, b = b, a",
+                                               "items.append(c)",
+                                               "items = [b]",
+                                               "a = items[-1]",
+                                               "items[0] = a",
+                                               "c = c[:, :k]",
+                                               "k = len(items)"};
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    std::mt19937 random(seed);
+    const auto line = [&](size_t depth) {
+      return std::string(2 * depth, ' ') + statements[random() % statements.size()] + "\n";
+    };
+    std::string source = "def f(x):\n  a, b, c, k, items = x, x, x, 0, [x]\n";
+    for (size_t depth = 1; depth <= 6; ++depth) {
+      source += std::string(2 * depth, ' ') + "for _ in range(1 + x.size(" +
+                std::to_string(depth % 2) + ") % 2):\n" + line(depth + 1);
+    }
+    for (size_t depth = 6; depth > 1; --depth) source += line(depth);
+    checked(source + "  return a, b, c, k, items\n", {"f32[A,B]"});
+  }
 }
 
 TEST(Loops, DemandWhatTheirLastTripNeeds) {
