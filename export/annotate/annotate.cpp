@@ -167,6 +167,8 @@ Annotated annotate(std::string_view bytes, const AnnotateOptions& options) try {
   {
     const AssumedDefaults defaults;
     if (!defaults.arePossible()) throw UsageError("no input sizes meet the assumptions");
+    // Export may have found them under the defaults, and a spec may give a name to another dim.
+    if (options.inputs.empty()) requireConstraints(file.metadata());
     const Dims variable = variableInputs();
     Walker(model, nullptr).run(inputs);
     reportPinned(variable, result.warnings);

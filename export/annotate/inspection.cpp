@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <format>
 
-#include "csrc/expr/parser.h"
 #include "csrc/shape/kernels/contents.h"
 #include "export/annotate/claims.h"
 #include "export/annotate/definitions.h"
@@ -62,22 +61,6 @@ Facts inputsOf(Model& model, const AnnotateOptions& options, const Domain& state
     facts[i] = scalarTensor(dtype == DType::Bool ? Fact(ge(number, 1)) : Fact(number), dtype);
   }
   return facts;
-}
-
-/// These include the model's asserts, of which the graph knows nothing.
-void requireStated(const std::vector<std::string>& constraints, Inspection& result) {
-  for (const std::string& text : constraints) {
-    Cond condition;
-    try {
-      condition = parseCond(text, knownSymbols(currentPool()));
-    } catch (const UsageError&) {
-      result.foreignConstraints.push_back(text);
-      continue;
-    }
-    if (!SymbolMap::instance().require({condition, {"the exported model", "", 0, ""}})) {
-      throw ModelError("the model needs " + text + ", which no such input meets");
-    }
-  }
 }
 
 /// So that `u0` means here what it means in the file.
@@ -145,7 +128,7 @@ Inspection inspect(std::string_view bytes, AnnotateOptions options) try {
   narrowRanges(options.domain, stated);
   const Facts inputs = inputsOf(model, options, stated);
   adoptDefinitions(result.metadata);
-  requireStated(readConstraints(result.metadata), result);
+  result.foreignConstraints = requireConstraints(result.metadata);
   Walker(model, nullptr).run(inputs);
   reserveDeclaredNames(model);
   adoptOutputNames(model);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "csrc/expr/parser.h"
 #include "csrc/shape/symbol_map.h"
 
 namespace shapeprop::onnx_side {
@@ -17,6 +18,13 @@ constexpr const char* kConstraints = "shapeprop.constraints";
 
 std::string dump(const json& value) {
   return value.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+std::vector<std::string> readConstraints(const Metadata& metadata) try {
+  if (!metadata.contains(kConstraints)) return {};
+  return json::parse(metadata.at(kConstraints)).get<std::vector<std::string>>();
+} catch (const json::exception&) {
+  throw UsageError("the model's shapeprop.constraints are malformed");
 }
 
 }  // namespace
@@ -38,11 +46,21 @@ Domain readDomain(const Metadata& metadata) {
   return domain;
 }
 
-std::vector<std::string> readConstraints(const Metadata& metadata) try {
-  if (!metadata.contains(kConstraints)) return {};
-  return json::parse(metadata.at(kConstraints)).get<std::vector<std::string>>();
-} catch (const json::exception&) {
-  throw UsageError("the model's shapeprop.constraints are malformed");
+std::vector<std::string> requireConstraints(const Metadata& metadata) {
+  std::vector<std::string> foreign;
+  for (const std::string& text : readConstraints(metadata)) {
+    Cond condition;
+    try {
+      condition = parseCond(text, knownSymbols(currentPool()));
+    } catch (const UsageError&) {
+      foreign.push_back(text);
+      continue;
+    }
+    if (!SymbolMap::instance().require({condition, {"the exported model", "", 0, ""}})) {
+      throw ModelError("the model needs " + text + ", which no such input meets");
+    }
+  }
+  return foreign;
 }
 
 Metadata describeDomain(Domain stated, const Domain& given) {

@@ -9,8 +9,9 @@ using Metadata = std::map<std::string, std::string>;
 
 /// Empty if the file states none. Throws `UsageError` if it is malformed.
 Domain readDomain(const Metadata& metadata);
-/// What the model demanded when it was exported. Throws `UsageError`.
-std::vector<std::string> readConstraints(const Metadata& metadata);
+/// Requires what the model demanded when it was exported. That includes its asserts, of which the
+/// graph knows nothing. Returns the conditions that speak of sizes which are not known here.
+std::vector<std::string> requireConstraints(const Metadata& metadata);
 
 /// The input symbols of the current `SymbolMap` and the assumptions of `given`, added to `stated`.
 Metadata describeDomain(Domain stated, const Domain& given);

@@ -86,6 +86,15 @@ def test_the_file_states_its_domain_and_a_later_run_keeps_to_it():
     assert stated["shapeprop.assumptions"] == ["T == 4"]
 
 
+def test_shapes_rely_on_the_constraints_of_an_export_but_rewrites_do_not():
+    model = parse("""(float[P] x) => (float[] y) {
+        s = Constant<value_ints = [0]>() e = Constant<value_ints = [4]>() y = Slice(x, s, e) }""")
+    helper.set_model_props(model, {"shapeprop.constraints": '["P <= 4", "Q > 1"]'})
+    assert shapes(annotate(model))["y"] == ["P"]
+    assert shapes(annotate(model, ["f32[P]"]))["y"] == ["Min(4, P)"]
+    assert "Slice" in [node.op_type for node in annotate(model, simplify=True).graph.node]
+
+
 def test_a_pinned_symbol_is_reported():
     with pytest.warns(ShapeWarning, match="only if B is 2"):
         annotate(with_dims(["B", 1], [2, 1]))
