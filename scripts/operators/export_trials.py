@@ -40,7 +40,7 @@ BREAK_TIES = re.compile(r"topk|kthvalue|median|^mode")
 NEED_ORDER = re.compile(r"bucketize|searchsorted|embedding_bag")
 #: Repeating rows makes a matrix singular, and then its factors are not unique.
 NEED_FULL_RANK = re.compile(
-    r"geqrf|qr$|lu($|_factor)|svd$|eigh$|cond$|pinverse|(inv|solve|cholesky)_ex"
+    r"geqrf|qr$|\blu($|_factor)|svd$|eigh$|cond$|pinverse|(inv|solve|cholesky)_ex"
 )
 SECONDS_PER_SAMPLE = 60
 
@@ -171,14 +171,21 @@ def session_of(file: bytes) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
 
 
-def judge(name: str, function: Any, tensors: list[torch.Tensor], resize: bool) -> tuple[str, str]:
-    """The outcome of one traced sample, and its reason."""
+def judge(
+    name: str,
+    function: Any,
+    tensors: list[torch.Tensor],
+    resize: bool,
+    opset: int = OPSET,
+    is_static: bool = False,
+) -> tuple[str, str]:
+    """The outcome of one sample, and its reason."""
     names, file = [f"x{index}" for index in range(len(tensors))], io.BytesIO()
-    ranges = {"n0": (0, oracle.SIZE_LIMIT)} if kind_of(tensors) == "empty" else {}
-    specs = list(map(spec_of, tensors))
+    ranges = {"n0": (0, oracle.SIZE_LIMIT)} if kind_of(tensors) == "empty" and not is_static else {}
+    specs = [oracle.spec(t, t.shape) if is_static else spec_of(t) for t in tensors]
     try:
         shapeprop.export_specs(
-            function, specs, file, ranges=ranges, input_names=names, opset_version=OPSET
+            function, specs, file, ranges=ranges, input_names=names, opset_version=opset
         )
     except shapeprop.Error as error:
         return "refused", brief(error)

@@ -1,5 +1,6 @@
-"""A slice of `scripts/operators/prove_export.py`, which holds export to its known gaps."""
+"""Slices of the scripts that hold export against the real operators."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,8 +17,8 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def prove(*arguments):
-    done = subprocess.run([sys.executable, SCRIPT, *arguments], capture_output=True, text=True)
+def prove(*arguments, script=SCRIPT):
+    done = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr
 
 
@@ -25,6 +26,12 @@ def test_a_slice_of_the_entries_has_just_the_listed_gaps():
     status, said = prove("--every", "20")
     assert status == 0, said
     assert said.count("passed=") == 4
+
+
+def test_a_slice_of_the_calls_that_are_made_up_from_schemas():
+    status, said = prove("--every", "25", "--count", "6", script=SCRIPT.with_stem("prove_schemas"))
+    assert status == 0, said
+    assert int(re.findall(r"passed=(\d+)", said)[0]) > 100
 
 
 def test_a_new_failure_and_a_stale_line_fail_until_the_list_is_rewritten(tmp_path):
