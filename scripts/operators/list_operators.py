@@ -18,8 +18,9 @@ opset, and whether a gradient can be taken through it. [Rules](rules.md) tells h
 `scripts/operators/list_operators.py` writes the page.
 
 - An operator with no rule gives unknown results, and the report names it.
-- One that is exported may still refuse some arguments. Its least opset is the one that an
-  OpInfo sample needs; other arguments may need a newer one, which the error then names.
+- One that is exported may still refuse some arguments. Its least opset is the one that a
+  sample call needs; other arguments may need a newer one, which the error then names. So it does
+  for the operators that are listed with no opset, such as quantized layers.
 - In-place and `out=` forms go with their operator. The namespace is `aten` unless it is given.
 """
 LEAST_OPSETS = Path(__file__).with_name("least_opsets.tsv")
@@ -51,6 +52,7 @@ def tensor_sections() -> str:
     exported |= {name for name in ruled if name.startswith("quantized::")}
     differentiable = plain(_native.operators_with_scripts(role.DERIVATIVE)) | {"einsum"}
     opsets = dict(line.split() for line in LEAST_OPSETS.read_text().splitlines())
+    exported |= ruled & opsets.keys()
     groups = defaultdict(list)
     for name in (ruled | exported) - {n for n in ruled | exported if n.startswith("shapeprop::")}:
         opset = int(opsets.get(name, 0)) if name in exported else 99
