@@ -243,39 +243,3 @@ def maximum_derivative(grad: Tensor, result: Tensor, a: Tensor, b: Tensor):
 @differentiates("minimum min.other")
 def minimum_derivative(grad: Tensor, result: Tensor, a: Tensor, b: Tensor):
     return maximum_derivative(grad, result, b, a)
-
-
-@differentiates("clamp_min")
-def clamp_min_derivative(grad: Tensor, result: Tensor, x: Tensor, low: Tensor):
-    return torch.where(x >= low, grad, 0), torch.where(x < low, grad, 0)
-
-
-@differentiates("clamp_max")
-def clamp_max_derivative(grad: Tensor, result: Tensor, x: Tensor, high: Tensor):
-    return torch.where(x <= high, grad, 0), torch.where(x > high, grad, 0)
-
-
-@differentiates("clamp.Tensor clip.Tensor")
-def clamp_derivative(
-    grad: Tensor, result: Tensor, x: Tensor, low: Tensor | None, high: Tensor | None
-):
-    by_x, by_low, by_high = grad, grad, grad
-    if low is not None:
-        by_x, by_low = clamp_min_derivative(by_x, result, x, low)
-    if high is not None:
-        by_x, by_high = torch.where(x <= high, by_x, 0), torch.where(x > high, grad, 0)
-        if low is not None:
-            by_low, by_high = (
-                torch.where(low < high, by_low, 0),
-                torch.where(high < low, grad, by_high),
-            )
-    return by_x, by_low, by_high
-
-
-@differentiates("clamp.default clip.default")
-def clip_derivative(
-    grad: Tensor, result: Tensor, x: Tensor, low: Number | None, high: Number | None
-):
-    if low is not None:
-        grad = torch.where(x >= low, grad, 0)
-    return grad if high is None else torch.where(x <= high, grad, 0)

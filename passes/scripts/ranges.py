@@ -11,7 +11,7 @@ def is_integer_dtype(dtype: int | None):
 
 @decomposes("arange.start_step")
 def arange_by(start: float, end: float, step: float, dtype: int | None):
-    if dtype is not None and dtype == torch.int64:
+    if dtype is not None and dtype == torch.int64 and torch.RELEASE < 214:
         start, end, step = float(int(start)), float(int(end)), float(int(step))
     count = math.ceil((end - start) / step)
     if is_integer_dtype(dtype):

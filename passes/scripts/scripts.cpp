@@ -2,6 +2,7 @@
 
 #include <torch/csrc/jit/frontend/resolver.h>
 #include <torch/csrc/jit/frontend/sugared_value.h>
+#include <torch/version.h>
 
 #include <mutex>
 #include <numbers>
@@ -53,6 +54,8 @@ struct Namespace : jit::BuiltinModule {
       return std::make_shared<jit::SimpleValue>(caller.graph()->insertConstant(value, place));
     };
     if (kNumbers.contains(field)) return constant(kNumbers.at(field));
+    // 214 for torch 2.14. A file follows the release that exports it.
+    if (field == "RELEASE") return constant(100 * TORCH_VERSION_MAJOR + TORCH_VERSION_MINOR);
     const auto dtype = parseDType(field);
     if (dtype && torchName(*dtype) == field) return constant(static_cast<int64_t>(*dtype));
     return BuiltinModule::attr(place, caller, field);

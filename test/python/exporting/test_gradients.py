@@ -9,6 +9,7 @@ import pytest
 import torch
 from exported import script
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import shapeprop
 
@@ -150,7 +151,8 @@ def test_first_derivatives(expression):
 def test_second_derivatives(expression):
     model = script(GRADIENTS.format(expression, 1))
     torch.manual_seed(0)
-    assert_close(converted(model, "f32[N,6]", "f32[N,6]"), model, *torch.randn(2, 4, 6))
+    with sdpa_kernel(SDPBackend.MATH):  # torch cannot differentiate its fused kernel twice.
+        assert_close(converted(model, "f32[N,6]", "f32[N,6]"), model, *torch.randn(2, 4, 6))
 
 
 @pytest.mark.parametrize(
