@@ -96,4 +96,22 @@ void StatedShapes::complete(Model& model) const {
   declareFacts(model, false);
 }
 
+const GraphNode* findBranchOfTwoShapes(const Model& model) {
+  const auto constantsOf = [&](ValueId id) -> std::optional<std::vector<int64_t>> {
+    const auto& declared = model[id].declared;
+    if (!declared || !declared->dims) return std::nullopt;
+    std::vector<int64_t> sizes;
+    for (const DeclaredDim& dim : *declared->dims) sizes.push_back(std::max<int64_t>(dim.size, -1));
+    return sizes;
+  };
+  const GraphNode* found = nullptr;
+  forEachNode(model.main(), [&](const GraphNode& node) {
+    if (model.opset < 11 && node.is("If") &&
+        !std::ranges::equal(node.find("then_branch")->graph->outputs,
+                            node.find("else_branch")->graph->outputs, {}, constantsOf, constantsOf))
+      found = &node;
+  });
+  return found;
+}
+
 }  // namespace shapeprop::onnx_side

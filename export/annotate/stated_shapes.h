@@ -28,4 +28,8 @@ class StatedShapes {
   bool decideAnything_ = false;
 };
 
+/// Below opset 11 the sides of an `If` must give one shape, and a runtime takes a constant dim of
+/// one side for the other's too. Null if the declared shapes allow that.
+const GraphNode* findBranchOfTwoShapes(const Model& model);
+
 }  // namespace shapeprop::onnx_side

@@ -7,6 +7,7 @@
 #include <format>
 
 #include "export/annotate/definitions.h"
+#include "export/annotate/stated_shapes.h"
 #include "export/driver/bridge.h"
 #include "export/driver/flatten.h"
 #include "export/driver/summary.h"
@@ -120,6 +121,14 @@ class OnnxModel::Compilation {
     complete(*summary, finished, [&](const std::string& value) {
       return origins[value] != nullptr ? origins[value]->site() : Site{value, {}, 0, {}};
     });
+    if (const GraphNode* branch = findBranchOfTwoShapes(model())) {
+      const std::string value(model()[branch->outputs.front()].name);
+      const Site site = origins[value] != nullptr ? origins[value]->site() : Site{value, {}, 0, {}};
+      throw ModelError(
+          std::format("cannot export {}: the sides of its branch give different shapes; use a "
+                      "newer opset, 11 or later",
+                      site.str()));
+    }
     metadata = std::move(facts.metadata);
     describeDefinitions(abbreviateDims(model()), metadata);
   }

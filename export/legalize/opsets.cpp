@@ -119,8 +119,13 @@ Substitute clip(Emitter& emit, Draft& draft) {
   Tensor x = draft.inputs[0];
   const auto isFixed = [](const Tensor& bound) { return !bound || isConstant(bound.fact()); };
   if (x.dtype() == DType::Float32 && emit.opset() >= 11) return {};
+  const auto number = [&](size_t position) {
+    return soleElement(draft.inputs[position].fact()).real().constant();
+  };
+  // ONNX Runtime does not load bounds that cross.
   if (x.dtype() == DType::Float32 &&
-      std::ranges::all_of(draft.inputs | std::views::drop(1), isFixed)) {
+      std::ranges::all_of(draft.inputs | std::views::drop(1), isFixed) &&
+      !(operandOf(draft, 1) && operandOf(draft, 2) && number(1) > number(2))) {
     toAttributes(draft, 11, {"min", "max"});
     return {};
   }
@@ -158,9 +163,14 @@ Substitute topK(Emitter& emit, Draft& draft) {
   const bool isAscending = settingOf<int64_t>(draft, "largest", 1) == 0;
   drop(draft, "largest");
   if (isAscending) {
-    draft.inputs[0] = 0 - draft.inputs[0];
+    // Negation would wrap round at the least integer, and for unsigned ones.
+    const DType dtype = draft.inputs[0].dtype();
+    const auto reversed = [&](const Tensor& x) {
+      return isFloating(dtype) ? 0 - x : -1 - x.to(DType::Int64);
+    };
+    draft.inputs[0] = reversed(draft.inputs[0]);
     const Tensors results = emit.emit(draft);
-    return Tensors{0 - results[0], results[1]};
+    return Tensors{reversed(results[0]).to(dtype), results[1]};
   }
   const auto count = constantIntegers(draft.inputs[1]);
   if (emit.opset() == 10) return {};

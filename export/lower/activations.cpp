@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "csrc/shape/scalar.h"
 #include "export/lower/arithmetic.h"
 
 namespace shapeprop::onnx_side {
@@ -79,6 +80,13 @@ Results glu(Op op) {
   return halves[0] * halves[1].apply("Sigmoid");
 }
 
+Results celu(Op op) {
+  const Tensor x = op.input(0);
+  const Tensor alpha = op.promoted(1);
+  if (convert(op[1], DType::Float64).real().constant() > 0) return (x / alpha).apply("Elu") * alpha;
+  return where(x > 0, x, ((x / alpha).apply("Exp") - 1) * alpha);
+}
+
 Results dropout(Op op) {
   if (!op.flag("train")) return op.input(0);
   if (op.isDefault("p", 1)) return op.input(0) * 0;
@@ -107,8 +115,7 @@ const Lowerings kActivations{
         {"prelu", prelu},
         {"elu", elu},
         {"selu", unary("Selu")},
-        {"celu",
-         [](Op op) { return op.emit.op("Elu", {op.input(0) / op.promoted(1)}) * op.promoted(1); }},
+        {"celu", celu},
         {"gelu", gelu},
         {"sigmoid special_expit", unary("Sigmoid")},
         {"silu", [](Op op) { return op.input(0) * op.input(0).apply("Sigmoid"); }},

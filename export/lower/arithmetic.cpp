@@ -58,7 +58,7 @@ Results power(Op op) {
   const auto exponent = op[1].is(Fact::Kind::Int) ? op.integer(1).constant() : std::nullopt;
   if (!exponent || *exponent < 1) {
     // To a negative power torch raises 0 as it does 2, which gives 0.
-    const Tensor power = op.promoted(1);
+    const Tensor power = op.promoted(1).to(promote(op.type(), DType::Int32));
     return binary("Pow", where(power < 0, where(equal(base, 0), 2, base), base), power);
   }
   Tensor result;

@@ -10,10 +10,14 @@ namespace {
 using Op = const Operation&;
 
 Results suppress(Op op) {
+  const std::optional<double> given = op[2].real().constant();
+  if (given && *given < 0) throw Refusal("its threshold is negative; use one from 0 to 1");
+  const Tensor threshold =
+      given > 1 ? op.emit.constant(1, DType::Float32) : op.input(2, DType::Float32);
   const Tensor kept =
-      op.emit.op("NonMaxSuppression", {op.input(0).unsqueeze({0}), op.input(1).unsqueeze({0, 1}),
-                                       op.emit.size(std::numeric_limits<int64_t>::max()),
-                                       op.input(2, DType::Float32).reshape(Dims{1})});
+      op.emit.op("NonMaxSuppression",
+                 {op.input(0).unsqueeze({0}), op.input(1).unsqueeze({0, 1}),
+                  op.emit.size(std::numeric_limits<int64_t>::max()), threshold.reshape(Dims{1})});
   return kept.gather(1, op.emit.constant(2, DType::Int64));
 }
 

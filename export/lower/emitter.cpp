@@ -39,6 +39,15 @@ DType writtenAs(DType dtype) {
 
 DeclaredType scalarType(DType dtype) { return {{}, dtype, std::vector<DeclaredDim>()}; }
 
+/// ONNX Runtime's optimizer drops such a node, as if it left its operand as it is.
+bool broadcastsToNothing(const Model& model, const GraphNode& node) {
+  constexpr std::array kDropped{"Add", "Sub", "Mul", "Div", "Expand"};
+  if (std::ranges::count(kDropped, node.op) == 0) return false;
+  const Fact& result = model[node.outputs[0]].fact;
+  return result.isTensor() && result.tensor().dtype != DType::Unknown && result.tensor().shape &&
+         std::ranges::count(result.tensor().dims(), Expr(0)) > 0;
+}
+
 }  // namespace
 
 Emitter::Scope::Scope(Model& model, Graph& graph, const Scope* outer)
@@ -130,6 +139,11 @@ Tensors Emitter::emitLegal(const Draft& draft) {
   lighten(node, scope().block);
   if (const auto same = passedThrough(node, scope().block); same && draft.resultCount == 1) {
     return {{*this, *same}};
+  }
+  if (broadcastsToNothing(model_, node)) {
+    const TensorFact empty = model_[node.outputs[0]].fact.tensor();
+    if (knows(empty.dims()))
+      return {full(shape(empty.dims()), constant(0, writtenAs(empty.dtype))).to(empty.dtype)};
   }
   // A target is only computed if no constant one will do.
   if (node.is("Reshape") && node.inputs.size() == 1) return {};
@@ -243,6 +257,9 @@ void Emitter::learnInteger(const Tensor& tensor, Expr value) {
 }
 
 Tensors Emitter::placeWithSubgraphs(const Draft& draft, const Facts& results) {
+  const auto isList = [](const Fact& fact) { return fact.is(Fact::Kind::List); };
+  if (opset() < 13 && std::ranges::any_of(results, isList))
+    throw Refusal("it passes a list through a branch or a loop; use a newer opset, 13 or later");
   GraphNode node = nodeOf(draft);
   Tensors outputs;
   for (size_t i = 0; i < results.size(); ++i) {

@@ -56,7 +56,11 @@ Results weightNorm(Op op) {
   if (op.constant("dim") != -1) std::erase(others, direction.axis(op.constant("dim")));
   const Tensor length =
       others.empty() ? direction.apply("Abs") : direction.reduce("ReduceL2", others, true);
-  return direction * (op.input("g") / length);
+  const Tensor scale = op.input("g");
+  // torch's fused kernel does not broadcast, but reads a scale for each norm.
+  if (op.constant("dim") != -1 && !eq(product(scale.dims()), product(length.dims())).isTrue())
+    throw Refusal("it does not have one scale for each norm; write out its arithmetic");
+  return direction * ((op.constant("dim") == -1 ? scale : scale.reshape(length.dims())) / length);
 }
 
 const Lowerings kNormalization{

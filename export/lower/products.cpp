@@ -120,7 +120,9 @@ Results attention(Op op) {
   const Tensor bias = attentionBias(op, query, key);
   Tensor weights =
       op.emit.op("Softmax", {bias ? scores + bias : scores}, {{"axis", scores.axis(-1)}});
-  if (!op.isDefault("dropout_p", 0)) {
+  if (op.isDefault("dropout_p", 1)) {
+    weights = weights * 0;
+  } else if (!op.isDefault("dropout_p", 0)) {
     weights = op.emit.op("Dropout", {weights, op.input("dropout_p", DType::Float32),
                                      op.emit.constant(1, DType::Bool)});
   }

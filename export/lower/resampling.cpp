@@ -23,6 +23,7 @@ Factors factorsOf(Op op) {
   for (const Fact& factor : given) {
     if (!factor.real().constant()) throw Undecidable("a scale factor is not a constant");
     factors.push_back(*factor.real().constant());
+    if (factors.back() <= 0) throw Refusal("a scale factor is not positive; give only the sizes");
   }
   if (std::ssize(factors) != op.input(0).rank())
     throw Undecidable("only some axes have a scale factor");
@@ -116,9 +117,15 @@ Tensor withMargin(const Tensor& image, const Factors& factors) {
   return image.emitter().op("Pad", {image, image.emitter().integers(pads)}, {{"mode", "edge"}});
 }
 
+Tensor imageToInterpolate(Op op) {
+  if (!isFloating(op.input(0).dtype()))
+    throw Refusal("torch resizes bytes in fixed point; convert the image to float first");
+  return op.input(0);
+}
+
 Lowering interpolation(std::string_view mode) {
   return [=](Op op) {
-    const Tensor x = op.input(0);
+    const Tensor x = imageToInterpolate(op);
     const bool alignsCorners = op.flag("align_corners");
     const Settings settings{
         {"mode", mode},
@@ -157,7 +164,7 @@ Lowering antialiased(std::string_view mode) {
   return [=](Op op) {
     if (needsOwnWeights(op)) throw Undecidable("its sizes are not known");
     return op.emit.op(
-        "Resize", {op.input(0), {}, {}, sizesOf(op)},
+        "Resize", {imageToInterpolate(op), {}, {}, sizesOf(op)},
         {{"mode", mode}, {"antialias", 1}, {"cubic_coeff_a", -0.5}, {"exclude_outside", 1}});
   };
 }
@@ -169,6 +176,10 @@ Results sampleGrid(Op op) {
   const std::array modes{hasNewNames ? "linear" : "bilinear", "nearest",
                          hasNewNames ? "cubic" : "bicubic"};
   const std::array paddings{"zeros", "border", "reflection"};
+  for (const char* mode : {"interpolation_mode", "padding_mode"}) {
+    if (op.constant(mode) < 0 || op.constant(mode) > 2)
+      throw Refusal("it has a mode that torch does not define; use 0, 1 or 2");
+  }
   const DType wide = promote(op.type(), DType::Float32);
   return op.emit.op("GridSample", {op.input(0, wide), op.input("grid", wide)},
                     {{"mode", modes.at(op.constant("interpolation_mode"))},

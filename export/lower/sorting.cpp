@@ -55,9 +55,8 @@ Results unique(Op op) {
                     4});
   if (hasAxis) return Tensors{found[0], found[2], found[3]};
   const Tensor none = op.emit.shape({});
-  const bool counts = op.flag("return_counts");
-  return Tensors{found[0], counts || op.flag("return_inverse") ? found[2].reshape(x.dims()) : none,
-                 counts ? found[3] : none};
+  return Tensors{found[0], op.flag("return_inverse") ? found[2].reshape(x.dims()) : none,
+                 op.flag("return_counts") ? found[3] : none};
 }
 
 const Lowerings kSorting{

@@ -156,7 +156,7 @@ const Lowerings kViews{
         {"view reshape view_as reshape_as _unsafe_view unflatten ravel atleast_1d atleast_2d "
          "atleast_3d",
          regroup},
-        {"view.dtype",
+        {"view.dtype view_copy.dtype",
          Refuse{"ONNX cannot read the bits of one dtype as another; convert with .to()"}},
         {"atleast_1d.Sequence atleast_2d.Sequence atleast_3d.Sequence",
          [](Op op) {

@@ -100,6 +100,14 @@ struct Pooling {
   Axes kernel, strides, padding, dilations, ends;
 };
 
+/// ONNX Runtime finds no index in a window that holds only the lowest value of its dtype.
+Tensor aboveLowest(const Tensor& x) {
+  const bool isNarrow = bitWidth(x.dtype()) < 32 || x.dtype() == DType::Float32;
+  const Tensor wide = x.to(isNarrow ? DType::Float32 : DType::Float64);
+  return isFloating(x.dtype()) ? binary("Max", wide, wide.like(isNarrow ? -3.4e38 : -1.79e308))
+                               : wide;
+}
+
 Results maxPool(Op op) {
   const Pooling pool(op);
   const bool needsIndices = op.resultCount() > 1 && op.isUsed(1);
@@ -117,11 +125,10 @@ Results maxPool(Op op) {
                                  : padSpatially(x, {pool.padding.begin(), pool.padding.end()},
                                                 {pool.ends.begin(), pool.ends.end()},
                                                 -std::numeric_limits<double>::infinity());
-      const Tensor pooled =
-          op.emit.emit({"MaxPool", {padded}, settings, needsIndices ? 2U : 1U})[position];
+      if (position == 0) return op.emit.op("MaxPool", {padded}, settings);
+      const Tensor places = op.emit.emit({"MaxPool", {aboveLowest(x)}, settings, 2})[1];
       // ONNX counts through the whole batch, and torch within a plane.
-      return position == 0 ? pooled
-                           : binary("Mod", pooled, op.emit.size(product(subDims(x.dims(), 2))));
+      return binary("Mod", places, op.emit.size(product(subDims(x.dims(), 2))));
     });
   };
   return Tensors{result(0), needsIndices ? result(1) : Tensor()};

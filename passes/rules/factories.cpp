@@ -207,7 +207,8 @@ const Rules kRules(
     {
         {"empty rand randn", unfilled<askedOrFloat>()},
         {"new_empty empty_like rand_like randn_like randint_like", unfilled<askedOrSelf>()},
-        {"randint", unfilled<askedOrInt64>()},
+        // Its default is int64, but None gives floats.
+        {"randint", unfilled<askedOrFloat>()},
         {"zeros", constant<askedOrFloat, 0>()},
         {"ones", constant<askedOrFloat, 1>()},
         {"new_zeros zeros_like", constant<askedOrSelf, 0>()},

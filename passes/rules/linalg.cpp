@@ -124,12 +124,19 @@ Shapes triangularSolve(const Call& call) {
   return {x, withDim(x, -1, x[x.size() - 2])};
 }
 
+std::optional<Dims> leastSolution(const Call& call, const Matrices& a) try {
+  Dims x = solveEither(call, a);
+  if (call.dims(1).size() == a.batch.size() + 1 && x.size() != call.dims(1).size())
+    throw Undecidable("the right side may count as vectors once it is broadcast");
+  return x;
+} catch (const Undecidable&) {
+  SymbolMap::instance().markIncomplete();
+  return std::nullopt;
+}
+
 Fact leastSquares(const Call& call) {
   const Matrices a = matrices(call);
-  const Dims x = solveEither(call, a);
-  if (call.dims(1).size() == a.batch.size() + 1 && x.size() != call.dims(1).size()) {
-    throw Undecidable("the right side may count as vectors once it is broadcast");
-  }
+  const std::optional<Dims> x = leastSolution(call, a);
   const std::string driver = call.given("driver") ? call.text("driver") : "gelsy";
   const DType real = selfReal(call);
   // Whether there are residuals depends on the rank of the data.
@@ -248,7 +255,7 @@ const Rules kRules(
         {"linalg_solve_ex",
          returnsEach({selfType, kInt32},
                      [](const Call& call) { return Shapes{solve(call), squareBatch(call)}; })},
-        {"linalg_solve_triangular", returns(sharedType, solveMatrices<0, 1>)},
+        {"linalg_solve_triangular", returns(selfType, solveMatrices<0, 1>)},
         {"cholesky_solve", returns(selfType, solveMatrices<1, 0>)},
         {"triangular_solve", returnsEach({selfType, selfType}, triangularSolve)},
         {"linalg_lu_solve linalg_ldl_solve", returns(selfType, solveFactored<0, 1, 2>)},

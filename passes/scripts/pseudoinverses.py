@@ -57,14 +57,23 @@ def pseudoinverse_above(a: Tensor, rtol: Tensor, hermitian: bool = False):
 def least_squares(a: Tensor, b: Tensor, rcond: float | None):
     if rcond is not None and rcond < 0.0:
         shapeprop.refuse("each driver reads a negative rcond in its own way; pass None")
+    if b.dim() == a.dim() - 1 and not holds_vectors(b, a):
+        shapeprop.refuse("its right side may be vectors or matrices; give it the rank of the left")
     inverse, rank = pseudoinverse_and_rank(a, None, tolerance_tensor(rcond))
     if holds_vectors(b, a):
         return torch.matmul(inverse, in_float64(b).unsqueeze(-1)).squeeze(-1), rank
     return torch.matmul(inverse, in_float64(b)), rank
 
 
+def refuse_cut_by_pivots(rcond: float | None):
+    """gelsy drops columns where we drop singular values. Only what is negligible is the same."""
+    if rcond is not None and rcond > 1e-5:
+        shapeprop.refuse("its driver applies an rcond to pivots; pass driver='gelsd'")
+
+
 @decomposes("linalg_lstsq")
 def lstsq_by_default(a: Tensor, b: Tensor, rcond: float | None):
+    refuse_cut_by_pivots(rcond)
     solution, rank = least_squares(a, b, rcond)
     return solution, torch.zeros([0]), rank, torch.zeros([0])
 
@@ -74,4 +83,6 @@ def lstsq_by_driver(a: Tensor, b: Tensor, rcond: float | None, driver: str):
     """The solution alone: whether there are residuals depends on the values."""
     if driver == "gels":
         return least_squares(a, b, 0.0)[0]
+    if driver == "gelsy":
+        refuse_cut_by_pivots(rcond)
     return least_squares(a, b, rcond)[0]

@@ -128,7 +128,9 @@ def interpolate_by_factors(
     antialias: bool,
 ):
     aligned = False if corners is None else corners
-    if factors is not None and recomputes is not None and not recomputes:
+    if sizes is not None:
+        return interpolated(x, scaled_sizes(x, sizes, None), None, mode, aligned)
+    if recomputes is not None and not recomputes:
         return interpolated(x, None, factors, mode, aligned)
     return interpolated(x, scaled_sizes(x, sizes, factors), None, mode, aligned)
 
@@ -156,6 +158,6 @@ def legacy_nearest(x: Tensor, sizes: list[int] | None, factor: float | None):
 
 @decomposes("__upsample_bilinear")
 def legacy_bilinear(x: Tensor, sizes: list[int] | None, factors: list[int] | None):
-    if factors is not None:
+    if sizes is None and factors is not None:
         sizes = [x.size(2 + axis) * for_axis(factors, axis) for axis in range(2)]
     return interpolate_by_factor(x, sizes, None, "bilinear", True)

@@ -6,11 +6,6 @@ def view_copy(x: Tensor, size: list[int]):
     return x.reshape(size)
 
 
-@decomposes("view_copy.dtype")
-def view_copy_as_dtype(x: Tensor, dtype: int):
-    return x.view(dtype)
-
-
 @decomposes("expand_copy")
 def expand_copy(x: Tensor, size: list[int]):
     return x.expand(size)
