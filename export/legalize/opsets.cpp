@@ -174,7 +174,7 @@ Substitute topK(Emitter& emit, Draft& draft) {
   }
   const auto count = constantIntegers(draft.inputs[1]);
   if (emit.opset() == 10) return {};
-  if (!count) needs(10, draft);
+  if (!count || count->front() == 0) needs(10, draft);
   draft.settings.emplace_back("k", count->front());
   draft.inputs.resize(1);
   return {};

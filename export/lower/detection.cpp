@@ -14,9 +14,12 @@ Results suppress(Op op) {
   if (given && *given < 0) throw Refusal("its threshold is negative; use one from 0 to 1");
   const Tensor threshold =
       given > 1 ? op.emit.constant(1, DType::Float32) : op.input(2, DType::Float32);
+  // To torchvision a box with swapped corners is empty, where ONNX swaps them back.
+  const Tensor starts = op.input(0).slice(1, 0, 2);
+  const Tensor boxes = op.emit.concat({starts, binary("Max", starts, op.input(0).slice(1, 2))}, 1);
   const Tensor kept =
       op.emit.op("NonMaxSuppression",
-                 {op.input(0).unsqueeze({0}), op.input(1).unsqueeze({0, 1}),
+                 {boxes.unsqueeze({0}), op.input(1).unsqueeze({0, 1}),
                   op.emit.size(std::numeric_limits<int64_t>::max()), threshold.reshape(Dims{1})});
   return kept.gather(1, op.emit.constant(2, DType::Int64));
 }

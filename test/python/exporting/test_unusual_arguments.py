@@ -54,6 +54,7 @@ def test_the_file_gives_what_torch_does(code, x, opset, first_dim):
         ("torch.grid_sampler(x[None], x[None, :, :, :2], 3, 0, True)", FLOATS, 18, "a mode"),
         ("torch.linalg.lstsq(x, x, 0.25)[0]", FLOATS, 18, "gelsd"),
         ("torch._weight_norm(x, x, 0)", FLOATS, 18, "one scale for each norm"),
+        ("x.topk(0)", FLOATS, 9, "10 or later"),
         ("x.split(1)", FLOATS, 12, "13 or later"),
         ("x[:, :1] if bool(x.sum() > 0) else x[:1]", FLOATS, 10, "11 or later"),
     ],

@@ -113,3 +113,11 @@ def test_fractional_max_pool(call, spec, size):
     model = script(f"def f(x, s):\n  return torch.ops.aten.fractional_max_pool{call}")
     proto = converted(model, spec, f"f32[B,C,{call[0]}]")
     assert_matches(proto, model, torch.randn(size), torch.rand(2, 3, int(call[0])))
+
+
+def test_a_box_with_swapped_corners_suppresses_nothing():
+    model = script("def f(boxes, scores):\n  return torch.ops.torchvision.nms(boxes, scores, 0.3)")
+    file = io.BytesIO()
+    shapeprop.export_specs(model, ["f32[N,4]", "f32[N]"], file)
+    boxes = torch.tensor([[4.0, 0, 0, 4], [0, 0, 4, 4], [4, 4, 0, 0], [0, 0, 4, 3]])
+    assert_matches(onnx.load_from_string(file.getvalue()), model, boxes, -torch.arange(4.0))
