@@ -97,6 +97,7 @@ void StatedShapes::complete(Model& model) const {
 }
 
 const GraphNode* findBranchOfTwoShapes(const Model& model) {
+  if (model.opset >= 11) return nullptr;
   const auto constantsOf = [&](ValueId id) -> std::optional<std::vector<int64_t>> {
     const auto& declared = model[id].declared;
     if (!declared || !declared->dims) return std::nullopt;
@@ -106,7 +107,7 @@ const GraphNode* findBranchOfTwoShapes(const Model& model) {
   };
   const GraphNode* found = nullptr;
   forEachNode(model.main(), [&](const GraphNode& node) {
-    if (model.opset < 11 && node.is("If") &&
+    if (node.is("If") &&
         !std::ranges::equal(node.find("then_branch")->graph->outputs,
                             node.find("else_branch")->graph->outputs, {}, constantsOf, constantsOf))
       found = &node;

@@ -118,12 +118,12 @@ class OnnxModel::Compilation {
       for (const ValueId output : node.outputs) origins[model()[output].name] = node.origin;
     });
     const Finished finished = finishModel(model(), facts);
-    complete(*summary, finished, [&](const std::string& value) {
+    const auto siteOfValue = [&](const std::string& value) {
       return origins[value] != nullptr ? origins[value]->site() : Site{value, {}, 0, {}};
-    });
+    };
+    complete(*summary, finished, siteOfValue);
     if (const GraphNode* branch = findBranchOfTwoShapes(model())) {
-      const std::string value(model()[branch->outputs.front()].name);
-      const Site site = origins[value] != nullptr ? origins[value]->site() : Site{value, {}, 0, {}};
+      const Site site = siteOfValue(std::string(model()[branch->outputs.front()].name));
       throw ModelError(
           std::format("cannot export {}: the sides of its branch give different shapes; use a "
                       "newer opset, 11 or later",
