@@ -1,4 +1,4 @@
-"""Export seeded calls of every tensor operator that has a rule, and hold each file against torch.
+"""Export seeded calls of the tensor operators that have a rule, and hold each file against torch.
 
 The calls are made up from the operators' schemas. One may be refused. Any other failure is printed,
 and ends in exit status 1.

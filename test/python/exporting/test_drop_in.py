@@ -183,7 +183,8 @@ def test_enabled_acts_on_its_own_thread_and_leaves_torch_as_it_was():
     stock()
     assert [bool(proto.metadata_props) for proto in results] == [False, False, True, False]
     assert output_shapes(results[0]) == output_shapes(results[1])
-    assert {name: vars(utils)[name] for name in before} == before
+    own = {"__warningregistry__": None}  # Python adds it when a module first warns.
+    assert vars(utils) | own == before | own
     assert torch.onnx.export is public
 
 
