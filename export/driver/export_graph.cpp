@@ -7,6 +7,7 @@
 #include "passes/decompose/decompose.h"
 #include "passes/decompose/quantized.h"
 #include "passes/differentiate/differentiate.h"
+#include "passes/differentiate/recording.h"
 #include "passes/functionalize/functionalize.h"
 #include "passes/functionalize/lists.h"
 #include "passes/interpreter.h"
@@ -177,7 +178,6 @@ ExportGraph::ExportGraph(Program program, std::vector<std::string> specs,
   };
   const auto inlineFunctions = [&] {
     inlinePythonFunctions(graph, *request.backEnd);
-    detachWithoutGradients(graph);
     wrapComplexNumbers(graph);
     padNestedTensors(graph);
     decomposeObservers(graph, *request.backEnd);
@@ -200,6 +200,7 @@ void ExportGraph::rewrite(Pipeline& pipeline, const ExportOptions& options, Stag
   stages.run(
       {{"fold",
         [&] {
+          pipeline.reanalyzeIf(detachUnrecorded(pipeline.analysis(), operators));
           pipeline.fold();
           if (!options.training) {
             refuseTrainingTrace(pipeline.analysis(), operators, options.cameInTrainingMode);
@@ -219,6 +220,7 @@ void ExportGraph::rewrite(Pipeline& pipeline, const ExportOptions& options, Stag
         }},
        {"functionalize",
         [&] {
+          pipeline.foldIf(detachAtSwitches(pipeline.analysis()));
           pipeline.foldIf(decomposeStrided(pipeline.analysis(), operators));
           functional = functionalize(pipeline.analysis(), operators);
           if (functional.warning) warnings.push_back(*functional.warning);

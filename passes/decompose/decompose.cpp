@@ -39,6 +39,8 @@ Values insertDecomposition(const Rewrite& rewrite) {
   return results;
 }
 
+}  // namespace
+
 Values decomposeByScript(const Rewrite& rewrite) {
   if (scriptsFor(Role::Decomposition, rewrite.call.name(), rewrite.call.overload()).empty())
     return {};
@@ -49,8 +51,6 @@ Values decomposeByScript(const Rewrite& rewrite) {
   while (results.empty() && end->prev() != before) end->prev()->destroy();
   return results;
 }
-
-}  // namespace
 
 bool decompose(const Analysis& analysis, OperatorCache& operators) {
   const bool changed = rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {

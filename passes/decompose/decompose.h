@@ -8,6 +8,9 @@ namespace shapeprop {
 /// changed the graph. The graph must not write to tensors.
 bool decompose(const Analysis& analysis, OperatorCache& operators);
 
+/// The results of the operator's script in passes/scripts/, or none.
+Values decomposeByScript(const Rewrite& rewrite);
+
 /// sparse.cpp: rewrites products with sparse matrices as gathers and scatters.
 bool decomposeSparse(const Analysis& analysis, OperatorCache& operators);
 

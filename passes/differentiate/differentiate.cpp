@@ -3,235 +3,129 @@
 #include <ranges>
 
 #include "passes/decompose/decompose.h"
-#include "passes/specialize/members.h"
+#include "passes/differentiate/reverse_pass.h"
 #include "passes/specialize/nodes.h"
-#include "passes/specialize/script_call.h"
+#include "passes/specialize/rewrite.h"
 
 namespace shapeprop {
 namespace {
 
 namespace op = c10::aten;
 
-bool isGradient(const jit::Node* node) { return node->kind() == op::grad; }
-bool isTensor(const jit::Value* value) {
-  return value->type()->kind() == c10::TypeKind::TensorType;
+/// The earlier values that are, in some runs, the very tensor that `value` is.
+Values earlierNamesOf(jit::Value* value) {
+  Values names{value};
+  for (size_t at = 0; at < names.size(); ++at) {
+    const auto add = [&](jit::Value* name) {
+      if (std::ranges::count(names, name) == 0) names.push_back(name);
+    };
+    jit::Node* node = names[at]->node();
+    size_t position = names[at]->offset();
+    if (node->kind() == prim::Param && node->owningBlock()->owningNode() != nullptr) {
+      node = node->owningBlock()->owningNode();
+      --position;
+    }
+    const size_t shift = node->kind() == prim::Loop ? 1 : 0;
+    for (jit::Block* block : node->blocks()) add(block->outputs()[position + shift]);
+    if (node->kind() == prim::Loop) add(node->input(position + 2));
+    if (node->kind() == op::contiguous || node->kind() == prim::unchecked_cast) add(node->input(0));
+  }
+  return {names.begin() + 1, names.end()};
 }
 
-bool mayHoldFloats(const Fact& fact) {
-  if (fact.isTensor()) return !isInteger(fact.tensor().dtype) && fact.tensor().dtype != DType::Bool;
-  if (fact.hasItems()) return std::ranges::any_of(fact.items(), mayHoldFloats);
-  return !fact.isNumber() && !fact.isNone() && !fact.is(Fact::Kind::Str) &&
-         !fact.is(Fact::Kind::Device);
+/// A gradient is taken by the identity of a tensor, which the graph must then decide.
+void requireOneName(jit::Node* request, jit::Value* input, const Findings& findings) {
+  const Values others = earlierNamesOf(input);
+  if (!others.empty() &&
+      Dependence(*request->owningGraph(), findings, others, input).has(request->input(0))) {
+    refuseExport(request,
+                 "one of its inputs may also reach the outputs under another name; .clone() that "
+                 "input before its first use");
+  }
 }
 
-/// Whether the result follows the elements of the operand, and not just its shape or dtype.
-bool passesGradient(const jit::Node* node, size_t position) {
-  const std::string_view name = node->kind().toUnqualString();
-  if (name == "detach" || name == "data" || name.ends_with("_like") || name.starts_with("new_"))
-    return false;
-  const bool takesModel = name.ends_with("_as") || name == "to";
-  return name != "size" && (!takesModel || position == 0);
+/// Returns whether there was an operator on the way whose gradient is that of its decomposition.
+bool decomposeComposites(const jit::Node* request, const Dependence& dependence,
+                         const Analysis& analysis, OperatorCache& operators) {
+  const bool changed = rewriteNodes(analysis, operators, [&](const Rewrite& rewrite) {
+    const auto scripts = scriptsFor(Role::Derivative, rewrite.call.name(), rewrite.call.overload());
+    const bool isDue = std::ranges::count(scripts, "by_its_decomposition") > 0 &&
+                       rewrite.node->isBefore(request) &&
+                       std::ranges::any_of(rewrite.node->outputs(),
+                                           std::bind_front(&Dependence::has, &dependence));
+    return isDue ? decomposeByScript(rewrite) : Values();
+  });
+  if (changed) replaceViewsByReshapes(analysis);
+  return changed;
 }
 
-Values membersOf(jit::Value* list, const jit::Node* user) {
-  if (list->node()->kind() != prim::ListConstruct) {
-    refuseExport(user,
-                 "it takes a gradient through a list that is open at run time; stack its members");
+/// Inserts the gradient of each input.
+Values insertGradients(jit::Node* request, const ReversePass::Context& context) {
+  jit::Graph& graph = context.graph;
+  const Facts arguments = argumentsOf(request, context.findings);
+  const aten::Call call(context.operators.find(request).signature, arguments, 1);
+  std::vector<jit::Node*> path = allNodes(graph.block());
+  std::erase_if(path, [&](const jit::Node* node) { return !request->isDominatedBy(node); });
+
+  const InsertBefore here(request);
+  ReversePass reverse(context);
+  const Values outputs = fixedMembersOf(request->input(0));
+  const Values seeds = call.given("grad_outputs") ? fixedMembersOf(request->input(2)) : Values();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const bool isSeeded = !seeds.empty() && !context.findings.of(seeds.at(i)).isNone();
+    reverse.accumulate(outputs[i],
+                       {isSeeded ? graph.insertUncheckedCast(seeds[i], c10::TensorType::get())
+                                 : graph.insert(op::ones_like, {outputs[i]})});
   }
-  return list->node()->inputs().vec();
+  for (jit::Node* node : std::views::reverse(path)) reverse.propagate(node);
+  if (std::ranges::any_of(reverse.reached(),
+                          std::bind_front(&Dependence::isCarried, &context.dependence))) {
+    refuseExport(request,
+                 "it takes a gradient through earlier trips of the loop that it is in; take it "
+                 "after the loop, or .detach() what the loop carries");
+  }
+
+  Values results;
+  for (jit::Value* input : fixedMembersOf(request->input(1))) {
+    Gradient gradient = reverse.of(input);
+    if (gradient.value == nullptr && !call.flag("allow_unused"))
+      refuseExport(request, "no output depends on one of its inputs; leave that input out");
+    if (gradient.value != nullptr && !call.flag("create_graph"))
+      gradient.value = graph.insert(op::detach, {gradient.value});
+    results.push_back(
+        gradient.value == nullptr ? graph.insertConstant({})
+        : gradient.isDefined != nullptr && call.flag("allow_unused")
+            ? insertScript(graph, "none_unless", {gradient.value, gradient.isDefined})[0]
+            : gradient.orZeros());
+  }
+  return results;
 }
-
-class Differentiator {
- public:
-  Differentiator(const Analysis& analysis, OperatorCache& operators, jit::Node* request)
-      : findings_(analysis.findings),
-        graph_(*analysis.program.graph),
-        builder_(analysis),
-        operators_(operators),
-        request_(request) {}
-
-  void run() {
-    const Facts arguments = argumentsOf(request_, findings_);
-    const aten::Call call(operators_.find(request_).signature, arguments, 1);
-    const Values outputs = membersOf(request_->input(0), request_);
-    const Values inputs = membersOf(request_->input(1), request_);
-    const std::vector<jit::Node*> path = findDependents(inputs);
-    {
-      const InsertBefore here(request_);
-      const Values seeds =
-          call.given("grad_outputs") ? membersOf(request_->input(2), request_) : Values();
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        const bool isSeeded = !seeds.empty() && !findings_.of(seeds.at(i)).isNone();
-        accumulate(outputs[i], isSeeded
-                                   ? graph_.insertUncheckedCast(seeds[i], c10::TensorType::get())
-                                   : graph_.insert(op::ones_like, {outputs[i]}));
-      }
-      for (jit::Node* node : std::views::reverse(path)) propagate(node);
-    }
-    const jit::WithInsertPoint before(request_);
-    Values results;
-    for (jit::Value* input : inputs) {
-      jit::Value* gradient = gradients_[input];
-      if (gradient == nullptr && !call.flag("allow_unused")) {
-        refuseExport(request_, "no output depends on one of its inputs; leave that input out");
-      }
-      results.push_back(gradient == nullptr         ? graph_.insertConstant({})
-                        : call.flag("create_graph") ? gradient
-                                                    : graph_.insert(op::detach, {gradient}));
-    }
-    request_->output()->replaceAllUsesWith(
-        insertContainer(graph_, request_->output()->type(), results));
-    request_->destroy();
-  }
-
- private:
-  /// The nodes of the request's block that depend on the inputs, in order.
-  std::vector<jit::Node*> findDependents(const Values& inputs) {
-    dependent_.insert(inputs.begin(), inputs.end());
-    std::vector<jit::Node*> path;
-    for (jit::Node* node : allNodes(graph_.block())) {
-      if (node == request_) break;
-      if (!request_->isDominatedBy(node) || !readsDependent(node)) continue;
-      path.push_back(node);
-      for (jit::Value* output : node->outputs()) {
-        if (mayHoldFloats(findings_.of(output))) dependent_.insert(output);
-      }
-    }
-    return path;
-  }
-
-  bool readsDependent(jit::Node* node) const {
-    for (size_t i = 0; i < node->inputs().size(); ++i) {
-      if (dependent_.contains(node->input(i)) && passesGradient(node, i)) return true;
-    }
-    return std::ranges::any_of(node->blocks(), [&](jit::Block* block) {
-      return readsDependent(block->return_node()) ||
-             std::ranges::any_of(std::vector(block->nodes().begin(), block->nodes().end()),
-                                 std::bind_front(&Differentiator::readsDependent, this));
-    });
-  }
-
-  void accumulate(jit::Value* value, jit::Value* gradient) {
-    if (!dependent_.contains(value)) return;
-    if (!isTensor(value)) {
-      const Values members = membersOf(value, value->uses().at(0).user);
-      for (int64_t i = 0; i < std::ssize(members); ++i)
-        accumulate(members[i], graph_.insert(op::__getitem__, {gradient, i}));
-      return;
-    }
-    jit::Value* fitted = insertScript(graph_, "gradient_like", {gradient, value})[0];
-    jit::Value*& total = gradients_[value];
-    total = total == nullptr ? fitted : graph_.insert(op::add, {total, fitted});
-  }
-
-  /// For a list, it is made of those of the values that the list is unpacked into.
-  jit::Value* gradientOf(jit::Value* result) {
-    if (isTensor(result)) return gradients_[result];
-    Values pieces;
-    for (const jit::Use& use : result->uses()) {
-      if (use.user->kind() != prim::ListUnpack || !request_->isDominatedBy(use.user)) continue;
-      pieces.resize(use.user->outputs().size());
-      for (jit::Value* piece : use.user->outputs()) {
-        jit::Value* own = gradients_[piece];
-        jit::Value*& total = pieces[piece->offset()];
-        if (own != nullptr) total = total == nullptr ? own : graph_.insert(op::add, {total, own});
-      }
-    }
-    if (std::ranges::count(pieces, nullptr) == std::ssize(pieces)) return nullptr;
-    for (int64_t i = 0; i < std::ssize(pieces); ++i) {
-      if (pieces[i] == nullptr)
-        pieces[i] = graph_.insert(op::zeros_like, {graph_.insert(op::__getitem__, {result, i})});
-    }
-    return insertList(graph_, pieces);
-  }
-
-  void propagate(jit::Node* node) {
-    // The node that made the list, or that takes it, sees to these.
-    if (node->kind() == prim::ListUnpack ||
-        (node->kind() == prim::ListConstruct && gradientOf(node->output()) == nullptr))
-      return;
-    Values seeds;
-    for (jit::Value* output : node->outputs()) seeds.push_back(gradientOf(output));
-    const auto needed = std::ssize(seeds) - std::ranges::count(seeds, nullptr);
-    if (needed == 0) return;
-    if (!node->blocks().empty()) {
-      refuseExport(
-          node, "a gradient is taken through it; decide it in the input spec, or use torch.where");
-    }
-    if (node->kind() == prim::unchecked_cast && isTensor(node->input()))
-      return accumulate(node->input(), seeds[0]);
-    const Operator& found = operators_.find(node);
-    const Facts arguments = argumentsOf(node, findings_);
-    const aten::Call call(found.signature, arguments, node->outputs().size());
-    const Rewrite rewrite{node, found, call, findings_, builder_};
-    if (node->kind() == op::einsum)
-      return accumulate(node->input(1), differentiateEinsum(rewrite, seeds[0]));
-    ScriptCall script{rewrite, Role::Derivative};
-    script.leading = {seeds[0], node->output(0)};
-    const Values results =
-        found.schema != nullptr && needed == 1 && seeds[0] != nullptr ? script.insert() : Values();
-    for (size_t i = 0; i < node->inputs().size(); ++i) {
-      if (!dependent_.contains(node->input(i)) || !passesGradient(node, i)) continue;
-      if (i >= results.size())
-        rewrite.refuse(
-            "a gradient is taken through it, and it has no derivative; write it with other "
-            "operators");
-      accumulate(node->input(i), results[i]);
-    }
-  }
-
-  const Findings& findings_;
-  jit::Graph& graph_;
-  Builder builder_;
-  OperatorCache& operators_;
-  jit::Node* request_;
-  std::unordered_set<jit::Value*> dependent_;
-  std::unordered_map<jit::Value*, jit::Value*> gradients_;
-};
 
 }  // namespace
 
-void detachWithoutGradients(jit::Graph& graph) {
-  static const c10::Symbol kSwitch = c10::Symbol::aten("set_grad_enabled");
-  const std::vector<jit::Node*> nodes = allNodes(graph.block());
-  if (std::ranges::none_of(nodes, isGradient)) return;
-  std::vector<bool> modes{true};
-  for (jit::Node* node : nodes) {
-    if (node->kind() == kSwitch) {
-      // A `with` block ends by setting the mode that it found.
-      if (const auto mode = jit::constant_as<bool>(node->input())) {
-        modes.push_back(*mode);
-      } else if (modes.size() > 1) {
-        modes.pop_back();
-      } else {
-        refuseExport(node, "it switches gradients by a flag; use `with torch.no_grad()`");
-      }
-    }
-    if (modes.back() || !node->kind().is_aten()) continue;
-    const c10::FunctionSchema* schema = node->maybeSchema();
-    for (jit::Value* output : node->outputs()) {
-      if (!isTensor(output)) continue;
-      if (schema != nullptr && schema->is_mutable()) {
-        refuseExport(node,
-                     "it writes in place under no_grad, in a model that takes gradients; assign a "
-                     "new tensor instead");
-      }
-      jit::Node* detach = graph.create(op::detach, {output})->insertAfter(node)->copyMetadata(node);
-      output->replaceAllUsesAfterNodeWith(detach, detach->output());
-    }
-  }
-}
-
 bool differentiate(const Analysis& analysis, OperatorCache& operators) {
-  const std::vector<jit::Node*> nodes = allNodes(analysis.program.graph->block());
-  const auto request = std::ranges::find_if(nodes, isGradient);
-  if (request == nodes.end()) return false;
+  jit::Graph& graph = *analysis.program.graph;
+  const std::vector<jit::Node*> nodes = allNodes(graph.block());
+  const auto found = std::ranges::find(nodes, op::grad, &jit::Node::kind);
+  if (found == nodes.end()) return false;
+  jit::Node* request = *found;
   const SymbolMap::Guard guard(analysis.map);
+  Findings findings = analysis.findings;
+  const Values inputs = fixedMembersOf(request->input(1));
+  for (jit::Value* input : inputs) requireOneName(request, input, findings);
+  Dependence dependence(graph, findings, inputs);
+  if (decomposeComposites(request, dependence, analysis, operators)) return true;
+  Builder builder(analysis);
   try {
-    Differentiator(analysis, operators, *request).run();
+    const Values results =
+        insertGradients(request, {graph, findings, dependence, builder, operators});
+    const jit::WithInsertPoint before(request);
+    request->output()->replaceAllUsesWith(
+        insertContainer(graph, request->output()->type(), results));
   } catch (const Undecidable& error) {
-    refuseExport(*request, std::string(error.what()) + "; make its flags constants");
+    refuseExport(request, std::string(error.what()) + "; make its flags constants");
   }
+  request->destroy();
   return true;
 }
 

@@ -3,6 +3,7 @@
 #include "passes/functionalize/layouts.h"
 #include "passes/functionalize/result_layouts.h"
 #include "passes/scripts/scripts.h"
+#include "passes/specialize/nodes.h"
 
 namespace shapeprop {
 namespace {
@@ -129,7 +130,7 @@ bool isReadUnderAnotherName(jit::Node* write, const std::vector<jit::Value*>& na
 }
 
 AliasAnalysis::AliasAnalysis(const Analysis& analysis, OperatorCache& operators)
-    : findings_(analysis.findings) {
+    : findings_(analysis.findings), takesGradients_(takesGradients(*analysis.program.graph)) {
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) { classify(node, operators); });
   // Blocks are linked once the views inside them are known.
   forEachNode(analysis.program.graph->block(), [&](jit::Node* node) {
@@ -176,6 +177,9 @@ void AliasAnalysis::classify(jit::Node* node, OperatorCache& operators) {
       if (input != first && (!found.writes.empty() || node->kind() == prim::SetAttr))
         link(input, first, node);
     }
+  } else if (takesGradients_ && node->kind() == op::detach) {
+    // The two share their elements but not their history, so neither can be made from the other.
+    link(first, node->output(), node);
   } else if (viewsOrCopies(node->kind())) {
     const Cond isView = givesView(node, findings_);
     if (isView.isTrue()) {

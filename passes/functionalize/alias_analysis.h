@@ -71,6 +71,7 @@ class AliasAnalysis {
              std::vector<jit::Value*>& roots) const;
 
   const Findings& findings_;
+  bool takesGradients_;
   /// Each is a view of whatever is now the first operand of its node.
   std::unordered_set<jit::Value*> views_;
   /// Those of them that go between complex numbers and their parts.

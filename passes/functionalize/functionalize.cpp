@@ -108,6 +108,9 @@ class Functionalizer {
       for (const auto& crossing : std::views::reverse(target.reach.crossings))
         passOn(target.write, crossing);
     }
+    forEachNode(graph_.block(), [&](jit::Node* node) {
+      if (node->kind() == c10::aten::grad) refuseWrittenViews(node);
+    });
   }
 
   void walk(jit::Block* block) {
@@ -193,6 +196,17 @@ class Functionalizer {
     writes_.insert(graph_.insert(c10::aten::copy_, {crossing.to, values})->node());
     forEachNode(branch->blocks()[0], [&](jit::Node* node) { node->copyMetadata(write); });
     branch->copyMetadata(write);
+  }
+
+  /// A gradient is taken by the identity of a tensor, which a view that is made again has lost.
+  void refuseWrittenViews(jit::Node* request) const {
+    for (jit::Value* input : request->input(1)->node()->inputs()) {
+      if (aliases_.parentOf(input) == nullptr || !written_.contains(aliases_.rootOf(input)))
+        continue;
+      refuseExport(request,
+                   "one of its inputs is a view of a tensor that is written in place; .clone() "
+                   "that view");
+    }
   }
 
   /// `value` as it is after the writes so far.

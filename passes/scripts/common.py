@@ -26,6 +26,18 @@ def along(values: Tensor, axis: int, rank: int):
     return values.reshape([values.size(0)] + [1] * (rank - axis % rank - 1))
 
 
+def detach_all(tensors: list[Tensor]):
+    return [tensor.detach() for tensor in tensors]
+
+
+def zeros_unless(gradient: Tensor, is_defined: bool):
+    return gradient.masked_fill(torch.tensor(not is_defined), 0)
+
+
+def none_unless(gradient: Tensor, is_defined: bool):
+    return gradient if is_defined else None
+
+
 def gradient_like(gradient: Tensor, x: Tensor):
     """Sums over the dims that `x` was broadcast along."""
     if gradient.dim() > x.dim():

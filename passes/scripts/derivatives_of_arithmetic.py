@@ -243,3 +243,40 @@ def maximum_derivative(grad: Tensor, result: Tensor, a: Tensor, b: Tensor):
 @differentiates("minimum min.other")
 def minimum_derivative(grad: Tensor, result: Tensor, a: Tensor, b: Tensor):
     return maximum_derivative(grad, result, b, a)
+
+
+@differentiates("sinc special_sinc")
+def sinc_derivative(grad: Tensor, result: Tensor, x: Tensor):
+    # The difference would cancel near 0.
+    angle = x * math.pi
+    near = angle * (angle * angle * (1 / 30 - angle * angle / 840) - 1 / 3) * math.pi
+    is_near = angle.abs() < (0.02 if x.dtype == torch.float64 else 0.3)
+    return grad * torch.where(is_near, near, (angle.cos() - result) / x.masked_fill(is_near, 1))
+
+
+@differentiates("xlogy special_xlogy")
+def xlogy_derivative(grad: Tensor, result: Tensor, x: Tensor, y: Tensor):
+    return torch.xlogy(grad, y).masked_fill((x == 0) & (y <= 0), 0), grad * x / y
+
+
+@differentiates("logit special_logit")
+def logit_derivative(grad: Tensor, result: Tensor, x: Tensor, eps: float | None):
+    slope = grad / (x * (1 - x))
+    if eps is None:
+        return slope.masked_fill((x < 0) | (x > 1), math.nan)
+    return slope.masked_fill((x < eps) | (x > 1 - eps), 0)
+
+
+@differentiates("erfinv special_erfinv")
+def erfinv_derivative(grad: Tensor, result: Tensor):
+    return grad * (result * result).exp() * (math.sqrt(math.pi) / 2)
+
+
+@differentiates("lgamma special_gammaln")
+def lgamma_derivative(grad: Tensor, result: Tensor, x: Tensor):
+    return grad * x.digamma()
+
+
+@differentiates("digamma special_digamma special_psi")
+def digamma_derivative(grad: Tensor, result: Tensor, x: Tensor):
+    return grad * torch.polygamma(1, x)

@@ -53,12 +53,30 @@ def trace_derivative(grad: Tensor, result: Tensor, x: Tensor):
 
 @differentiates("det linalg_det")
 def det_derivative(grad: Tensor, result: Tensor, x: Tensor):
-    # As in torch, a singular matrix gets zeros.
-    singular = (result == 0).unsqueeze(-1).unsqueeze(-1)
-    regular = torch.where(singular, torch.eye(x.size(-1), dtype=x.dtype), x)
-    return (grad * result).unsqueeze(-1).unsqueeze(-1) * regular.inverse().transpose(-1, -2)
+    # As in torch, a singular matrix gets zeros, unless it is a single number.
+    singular = result == 0
+    unit = torch.eye(x.size(-1), dtype=x.dtype)
+    regular = torch.where(singular.unsqueeze(-1).unsqueeze(-1), unit, x)
+    factor = result.masked_fill(singular & torch.tensor(x.size(-1) == 1), 1)
+    return (grad * factor).unsqueeze(-1).unsqueeze(-1) * regular.inverse().transpose(-1, -2)
 
 
 @differentiates("inverse linalg_inv")
 def inverse_derivative(grad: Tensor, result: Tensor):
     return -(result.transpose(-1, -2) @ grad @ result.transpose(-1, -2))
+
+
+@differentiates("logdet")
+def logdet_derivative(grad: Tensor, result: Tensor, x: Tensor):
+    return grad.unsqueeze(-1).unsqueeze(-1) * x.inverse().transpose(-1, -2)
+
+
+@differentiates("linalg_solve")
+def solve_derivative(grad: Tensor, result: Tensor, a: Tensor, b: Tensor, left: bool):
+    if not left:
+        shapeprop.refuse("it has a derivative only with `left=True`; transpose its operands")
+    is_of_vectors = result.dim() < a.dim()
+    if is_of_vectors:
+        grad, result = grad.unsqueeze(-1), result.unsqueeze(-1)
+    by_b = torch.linalg_solve(a.transpose(-1, -2), grad)
+    return -by_b.matmul(result.transpose(-1, -2)), by_b.squeeze(-1) if is_of_vectors else by_b

@@ -96,7 +96,9 @@ def logsumexp_derivative(grad: Tensor, result: Tensor, x: Tensor, dims: list[int
 def var_derivative(
     grad: Tensor, result: Tensor, x: Tensor, dims: list[int] | None, correction: Number | None
 ):
-    freedom = max(reduced_count(x, dims) - (1.0 if correction is None else float(correction)), 0.0)
+    freedom = reduced_count(x, dims) - (1.0 if correction is None else float(correction))
+    if dims is None:
+        freedom = max(freedom, 0.0)
     return unreduced(grad * 2 / freedom, x, dims) * (x - x.mean(dims, True))
 
 
@@ -141,7 +143,7 @@ def vector_norm_derivative(
     grad: Tensor, result: Tensor, x: Tensor, p: float, dims: list[int] | None
 ):
     if p == 0:
-        return torch.zeros_like(x)
+        shapeprop.refuse("a gradient is taken through a count; .detach() its operand")
     if p == 1:
         return unreduced(grad, x, dims) * x.sign()
     norm = unreduced(result, x, dims)
@@ -188,6 +190,16 @@ def cdist_derivative(grad: Tensor, result: Tensor, x: Tensor, y: Tensor, p: floa
     return by_offset.sum([-2]), -by_offset.sum([-3])
 
 
+@differentiates("pdist")
+def pdist_derivative(grad: Tensor, result: Tensor, x: Tensor, p: float):
+    if p < 1 or p == math.inf:
+        shapeprop.refuse("it has a derivative only for a finite p from 1; write out its parts")
+    pairs = combinations(torch.arange(x.size(0)), 2, False)
+    first, second = pairs.select(1, 0), pairs.select(1, 1)
+    by_gap = vector_norm_derivative(grad, result, x[first] - x[second], p, [1])
+    return torch.zeros_like(x).index_add(0, first, by_gap).index_add(0, second, -by_gap)
+
+
 @differentiates("cosine_similarity")
 def cosine_derivative(grad: Tensor, result: Tensor, x: Tensor, y: Tensor, dim: int, eps: float):
     sizes = (x * y).size()
@@ -198,3 +210,13 @@ def cosine_derivative(grad: Tensor, result: Tensor, x: Tensor, y: Tensor, dim: i
     by_x = y / b.clamp_min(eps) - cosine * x / a.masked_fill(a == 0, 1)
     by_y = x / a.clamp_min(eps) - cosine * y / b.masked_fill(b == 0, 1)
     return grad * by_x / a.clamp_min(eps), grad * by_y / b.clamp_min(eps)
+
+
+@differentiates("cumprod")
+def cumprod_derivative(grad: Tensor, result: Tensor, x: Tensor, dim: int):
+    # The first zero has the gradient of a 1 in its place, and what follows it has none.
+    zeros_so_far = (x == 0).cumsum(dim)
+    is_first = (x == 0) & (zeros_so_far == 1)
+    by_first = cumsum_derivative(grad * x.masked_fill(is_first, 1).cumprod(dim), result, x, dim)
+    by_others = cumsum_derivative(grad * result, result, x, dim) / x.masked_fill(x == 0, 1)
+    return torch.where(is_first, by_first, by_others)

@@ -2,7 +2,7 @@
 
 
 @differentiates(
-    "to _to_copy type_as clone contiguous alias positive resolve_conj resolve_neg requires_grad_",
+    "to _to_copy type_as clone contiguous alias positive resolve_conj resolve_neg",
     "expand expand_as broadcast_to frac",
 )
 def identity_derivative(grad: Tensor, result: Tensor):
@@ -210,7 +210,7 @@ def interleave_derivative(
 
 @differentiates("index_select")
 def index_select_derivative(grad: Tensor, result: Tensor, x: Tensor, dim: int, index: Tensor):
-    return summed_into(grad, dim, flat(index), x.size(dim))
+    return grad if x.dim() == 0 else summed_into(grad, dim, flat(index), x.size(dim))
 
 
 @differentiates("index_add")
@@ -268,6 +268,9 @@ def full_index_put_derivative(
 
 @differentiates("gather")
 def gather_derivative(grad: Tensor, result: Tensor, x: Tensor, dim: int, index: Tensor):
+    # An empty index may have any rank.
+    if index.dim() > max(x.dim(), 1):
+        return torch.zeros_like(x)
     return torch.zeros_like(x).scatter_add(dim, index, grad)
 
 
@@ -308,3 +311,79 @@ def pixel_shuffle_derivative(grad: Tensor, result: Tensor, x: Tensor, factor: in
 @differentiates("pixel_unshuffle")
 def pixel_unshuffle_derivative(grad: Tensor, result: Tensor, x: Tensor, factor: int):
     return torch.pixel_shuffle(grad, factor)
+
+
+@differentiates("zero")
+def zero_derivative(grad: Tensor, result: Tensor):
+    return torch.zeros_like(grad)
+
+
+@differentiates("broadcast_tensors")
+def broadcast_derivative(grad: list[Tensor], result: list[Tensor]):
+    return grad
+
+
+@differentiates("hstack")
+def hstack_derivative(grad: Tensor, result: Tensor, pieces: list[Tensor]):
+    return stacked_back(grad, pieces, 0 if grad.dim() == 1 else 1)
+
+
+@differentiates("vstack row_stack")
+def vstack_derivative(grad: Tensor, result: Tensor, pieces: list[Tensor]):
+    return stacked_back(grad, pieces, 0)
+
+
+def stacked_back(grad: Tensor, pieces: list[Tensor], dim: int):
+    padded = [piece.reshape([1] * (grad.dim() - piece.dim()) + piece.size()) for piece in pieces]
+    return cat_derivative(grad, grad, padded, dim)
+
+
+@differentiates("meshgrid")
+def meshgrid_derivative(
+    grad: list[Tensor], result: list[Tensor], lines: list[Tensor], indexing: str = "ij"
+):
+    gradients: list[Tensor] = []
+    for i in range(len(lines)):
+        axis = 1 - i if indexing == "xy" and i < 2 and len(lines) > 1 else i
+        gradients.append(grad[i].movedim(axis, -1))
+    return gradients
+
+
+@differentiates("index_fill")
+def index_fill_derivative(grad: Tensor, result: Tensor, x: Tensor, dim: int, index: Tensor):
+    kept = grad.index_fill(dim, index, 0)
+    return kept, grad, grad, grad - kept
+
+
+@differentiates("index_copy")
+def index_copy_derivative(grad: Tensor, result: Tensor, x: Tensor, dim: int, index: Tensor):
+    return grad.index_fill(dim, index, 0), grad, grad, grad.index_select(dim, index)
+
+
+@differentiates("masked_select")
+def masked_select_derivative(grad: Tensor, result: Tensor, x: Tensor, mask: Tensor):
+    return torch.zeros_like(x * mask).masked_scatter(mask, grad)
+
+
+@differentiates("take")
+def take_derivative(grad: Tensor, result: Tensor, x: Tensor, index: Tensor):
+    return summed_into(flat(grad), 0, flat(index) % x.numel(), x.numel()).reshape(x.size())
+
+
+@differentiates("topk")
+def topk_derivative(
+    grad: Tensor, result: Tensor, x: Tensor, k: int, dim: int, largest: bool, in_order: bool
+):
+    return torch.zeros_like(x).scatter(dim, x.topk(k, dim, largest, in_order)[1], grad)
+
+
+@differentiates("sort.default")
+def sort_derivative(grad: Tensor, result: Tensor, x: Tensor, dim: int, descending: bool):
+    return torch.zeros_like(x).scatter(dim, x.sort(dim, descending)[1], grad)
+
+
+@differentiates("sort.stable")
+def stable_sort_derivative(
+    grad: Tensor, result: Tensor, x: Tensor, stable: bool | None, dim: int, descending: bool
+):
+    return sort_derivative(grad, result, x, dim, descending)

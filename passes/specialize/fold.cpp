@@ -2,6 +2,7 @@
 
 #include "passes/source.h"
 #include "passes/specialize/members.h"
+#include "passes/specialize/nodes.h"
 
 namespace shapeprop {
 namespace {
@@ -60,29 +61,6 @@ bool onlyAffectsPython(const jit::Node* node) {
   return node->kind() == kEndRange || node->kind() == c10::aten::warn ||
          node->kind() == prim::Print || node->kind() == kSetGradEnabled ||
          node->kind() == kRetainGrad || node->kind() == kAssert;
-}
-
-/// Whether a call on the CPU returns its very operand.
-bool returnsOperand(const aten::Call& call, const Fact& result) {
-  const std::string& name = call.name();
-  if (!call[0].isTensor() || !result.isTensor()) return false;
-  if (call.takes("train") && name.find("dropout") != std::string::npos) {
-    return call["train"] == Fact::boolean(false) || call["p"] == Fact(Real(0));
-  }
-  if (name == "aten::requires_grad_") return true;
-  const TensorFact& operand = call.tensor(0);
-  if (name == "aten::contiguous") {
-    // The fact of the operand is from where it was made.
-    const Heap& heap = SymbolMap::instance().heap();
-    const auto mayBeOperand = [&](ObjectId id) { return heap.mayBeSameObject(id, call[0].id()); };
-    return operand.layout.contiguous && result.tensor().layout.contiguous &&
-           (call[0].id() == 0 ? heap.structureWrites().empty()
-                              : std::ranges::none_of(heap.structureWrites(), mayBeOperand));
-  }
-  const bool converts = name == "aten::to" || name == "aten::type_as" || name == "aten::cpu";
-  return converts && operand.dtype != DType::Unknown && operand.dtype == result.tensor().dtype &&
-         (call["copy"].isNone() || call["copy"] == Fact::boolean(false)) &&
-         call["memory_format"].isNone();
 }
 
 c10::TypePtr plainType(const Fact& fact) {
@@ -302,6 +280,8 @@ class Folder {
     }
     if (!onlyAffectsPython(node) && !isDisabledAutocast(node)) {
       if (node->outputs().size() != 1 || !node->kind().is_aten()) return false;
+      // Where it stands decides what autograd records.
+      if (node->kind() == c10::aten::requires_grad_ && takesGradients(graph_)) return false;
       const Operator& op = operators_.find(node);
       Facts arguments;
       for (jit::Value* input : node->inputs()) arguments.push_back(factOf(input));
@@ -392,6 +372,28 @@ class Folder {
 };
 
 }  // namespace
+
+bool returnsOperand(const aten::Call& call, const Fact& result) {
+  const std::string& name = call.name();
+  if (!call[0].isTensor() || !result.isTensor()) return false;
+  if (call.takes("train") && name.find("dropout") != std::string::npos) {
+    return call["train"] == Fact::boolean(false) || call["p"] == Fact(Real(0));
+  }
+  if (name == "aten::requires_grad_") return true;
+  const TensorFact& operand = call.tensor(0);
+  if (name == "aten::contiguous") {
+    // The fact of the operand is from where it was made.
+    const Heap& heap = SymbolMap::instance().heap();
+    const auto mayBeOperand = [&](ObjectId id) { return heap.mayBeSameObject(id, call[0].id()); };
+    return operand.layout.contiguous && result.tensor().layout.contiguous &&
+           (call[0].id() == 0 ? heap.structureWrites().empty()
+                              : std::ranges::none_of(heap.structureWrites(), mayBeOperand));
+  }
+  const bool converts = name == "aten::to" || name == "aten::type_as" || name == "aten::cpu";
+  return converts && operand.dtype != DType::Unknown && operand.dtype == result.tensor().dtype &&
+         (call["copy"].isNone() || call["copy"] == Fact::boolean(false)) &&
+         call["memory_format"].isNone();
+}
 
 Folded fold(const Analysis& analysis, Builder& builder, OperatorCache& operators) {
   const SymbolMap::Guard guard(analysis.map);

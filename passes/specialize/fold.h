@@ -12,6 +12,9 @@ struct Folded {
   std::vector<Site> removedBranches;
 };
 
+/// Whether a call on the CPU returns its very operand.
+bool returnsOperand(const aten::Call& call, const Fact& result);
+
 /// Rewrites the analysed graph with what is proved: numbers and objects are taken from where they
 /// first arise, containers are rebuilt where they are read, decided branches are inlined and short
 /// loops unrolled. What that leaves unused is for `removeDeadCode`.

@@ -35,6 +35,10 @@ bool isOnlyReturned(const jit::Node* user) {
          std::ranges::all_of(user->output()->uses(), isOnlyReturned, &jit::Use::user);
 }
 
+bool takesGradients(jit::Graph& graph) {
+  return std::ranges::count(allNodes(graph.block()), c10::aten::grad, &jit::Node::kind) > 0;
+}
+
 void refuseExport(const jit::Node* node, const std::string& reason) {
   throw ModelError("cannot export " + siteOf(node).str() + ": " + reason);
 }

@@ -22,6 +22,8 @@ jit::Value* insertCast(jit::Graph& graph, jit::Value* tensor, DType dtype);
 /// Whether `user` does no more than return its operand from the graph, perhaps in a container.
 bool isOnlyReturned(const jit::Node* user);
 
+bool takesGradients(jit::Graph& graph);
+
 /// Throws `ModelError` with the node's source line.
 [[noreturn]] void refuseExport(const jit::Node* node, const std::string& reason);
 

@@ -79,6 +79,7 @@ std::optional<Values> bind(const ScriptCall& call, const c10::FunctionSchema& sc
   const Rewrite& rewrite = call.rewrite;
   const std::vector<c10::Argument>& parameters = script.arguments();
   Values bound = call.leading;
+  if (bound.size() > parameters.size()) return std::nullopt;
   for (size_t i = 0; i < call.operands.size(); ++i) {
     const std::string& name = rewrite.op.schema->arguments().at(i).name();
     if (isAboutStorage(name)) continue;

@@ -40,7 +40,7 @@ BREAK_TIES = re.compile(r"topk|kthvalue|median|^mode")
 NEED_ORDER = re.compile(r"bucketize|searchsorted|embedding_bag")
 #: Repeating rows makes a matrix singular, and then its factors are not unique.
 NEED_FULL_RANK = re.compile(
-    r"geqrf|qr$|\blu($|_factor)|svd$|eigh$|cond$|pinverse|(inv|solve|cholesky)_ex"
+    r"geqrf|qr$|\blu($|_factor)|svd$|eigh$|cond$|pinverse|^logdet|(inv|solve|cholesky)_ex"
 )
 SECONDS_PER_SAMPLE = 60
 

@@ -42,7 +42,8 @@ x.cosh().log() + y.cosh().log2() + x.cosh().log10() + y.square().log1p()
 x.cos() + (y / 4).tan() + (x / 5).asin() + (y / 5).acos() + x.atan() + x.atan2(y + 0.1)
 x.sinh() + y.tanh() + x.asinh() + (y * y + 2).acosh() + (x / 5).atanh() + x.hypot(y + 0.1)
 torch.where(x > 0, x, y) + torch.where(y > 0, x, 1.0) + x.masked_fill(y > 0, y[0, 0])
-x.nan_to_num()
+x.nan_to_num() + (x / 2).sinc() + torch.xlogy(x, y.exp()) + (y / 9).erfinv()
+(x / 9 + 0.5).logit() + (y * y + 1).lgamma()
 x.maximum(y) + 2 * torch.min(x, y) + x.abs()
 x.clamp(-1, 1) + y.clamp(min=0) + x.clamp_min(0.5) + y.clamp_max(0.5)
 x.clamp(y, y.flip(1)) + x.clamp(max=y) + 2 * x.clamp_min(y)
@@ -58,6 +59,8 @@ REDUCTIONS = """
 x.sum(0) + y.sum() + x.mean(1, True) + y.mean() + x.mean([0, -1]) + x.cumsum(0)
 y.logsumexp(1, True)
 x.prod(1) + y[0].prod()
+(x.abs() + 0.5).cumprod(1)
+x.sort(1)[0] + (y + torch.arange(6) / 100).topk(2)[0].sum()
 x.amax(0) + y.amin([0, 1]) + x.max() + y.min() + x.max(1, True)[0] + y.min(0)[0]
 x.var(1, keepdim=True) + y.var() + x.std(1, False, True) + y.std()
 torch.var(x, [1], correction=2, keepdim=True)
@@ -70,6 +73,10 @@ torch.linalg.vector_norm(x, 3, 1) + torch.linalg.vector_norm(y, float('inf'), 1)
 MOVES = """
 x.view(-1, 2, 3).permute(2, 0, 1).flatten(1).t().reshape(-1, 6) * y.unsqueeze(0).squeeze(0)
 x.unflatten(1, [2, 3]).movedim(0, 2).transpose(0, 1).mT + y[:, :2].expand(3, -1, -1)
+torch.hstack([x, y]).sum(1) + torch.vstack([x, y[0]]).sum() + torch.meshgrid(x[0], y[:, 0])[1]
+x.index_fill(0, i[:1], 2.0) + y.index_copy(0, i[:1], x[:1])
+x.take(i).sum() + x.masked_select(y > 0).sum()
+x.diff().sum() + torch.tensordot(x, y, ([1], [1])) + torch.kron(x, y).mean() + F.mse_loss(x, y)
 x.flip(0) * y.roll(2, 1) + x.tril() + y.triu(1)
 x.diagonal(1).sum() + torch.diag_embed(y).sum(1) + x.trace()
 x[:, 1::2] * y[:, -3:] + x[-1, 2] + y.narrow(1, -4, 3)
@@ -106,6 +113,9 @@ F.conv2d(x[None, None], y[0].view(1, 1, 2, 3), None, [2, 3], [1, 2], [1, 2])
 F.conv_transpose1d(x.t()[None], y[0].view(6, 1, 1).repeat(1, 1, 3), x[0, :2], 2, 1, 1, 2)
 F.avg_pool2d(x[None], [3, 3], [2, 2], [1, 1], True, False) + F.avg_pool2d(y[None], 3, 2, 1, True)
 F.avg_pool1d(x, [4])
+F.interpolate(x[None], [9], None, 'linear') + F.interpolate(y[None], [9])
+F.interpolate(x[None, None], None, [2.0, 1.5], 'bicubic', True)
+torch.linalg.solve(x.t() @ x + torch.eye(6), y[0]) + (y.t() @ y + torch.eye(6)).logdet()
 F.adaptive_avg_pool2d(x[None], [3, 4]) + F.adaptive_avg_pool1d(y, [4]).sum(0)
 F.max_pool2d(x[None], [3, 2], [2, 1], [1, 1]) + F.max_pool2d(y[None], [1, 6]).sum()
 F.instance_norm(torch.stack([x, y + 3, x * y - 3], 2), None, None, y[0], x[0])
@@ -134,7 +144,10 @@ def assert_close(proto, model, *args, tolerance=1e-4):
 
 
 # torch cannot differentiate the last twice.
-@pytest.mark.parametrize("expression", [*EXPRESSIONS, "torch.cdist(x, y) + torch.cdist(x, x, 1.0)"])
+@pytest.mark.parametrize(
+    "expression",
+    [*EXPRESSIONS, "torch.cdist(x, y) + torch.cdist(x, x, 1.0) + torch.pdist(x).sum()"],
+)
 def test_first_derivatives(expression):
     model = script(GRADIENTS.format(expression, 0))
     proto = converted(model, "f32[N,6]", "f32[N,6]")
