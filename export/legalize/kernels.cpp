@@ -3,7 +3,9 @@
 #include <cmath>
 #include <numbers>
 
+#include "csrc/shape/kernels/contents.h"
 #include "export/legalize/legalize.h"
+#include "export/lower/provenance.h"
 
 namespace shapeprop::onnx_side {
 namespace {
@@ -51,9 +53,26 @@ Tensor normalLike(const Tensor& x) {
          (2 * std::numbers::pi * uniformLike(x)).apply("Cos");
 }
 
+/// It rejects an integer divisor of 0 even where there is nothing to divide.
+bool mayDivideNothingByZero(const Tensor& x, const Tensor& divisor) {
+  if (!isInteger(x.dtype()) || !x.fact().shape || !mayBeZero(product(x.dims()))) return false;
+  const Fact number = soleElement(divisor.fact());
+  return !number.is(Fact::Kind::Int) ||
+         (!number.integer().constant() && mayBeZero(number.integer()));
+}
+
+/// It crashes on a batch of empty images, but not on an empty batch.
+Tensor normalizeNothingIfEmpty(const Draft& draft, Expr area) {
+  const Tensor x = draft.inputs[0];
+  Draft safe = draft;
+  safe.inputs[0] = x.slice(0, 0, x.dim(0) * min(area, 1));
+  safe.result.reset();
+  return x.emitter().emitLegal(safe)[0].reshape(x.dims());
+}
+
 }  // namespace
 
-std::optional<Tensors> avoidFaultyKernel(Emitter& emit, const Draft& draft) {
+std::optional<Tensors> avoidFaultyKernel(Emitter& emit, Draft& draft) {
   const Tensor x = operandOf(draft, 0);
   const std::string_view op = draft.op;
   if ((op == "Max" || op == "Min" || op == "Clip") &&
@@ -62,9 +81,15 @@ std::optional<Tensors> avoidFaultyKernel(Emitter& emit, const Draft& draft) {
                        ? choose("Min", choose("Max", x, operandOf(draft, 1)), operandOf(draft, 2))
                        : choose(op, x, draft.inputs[1])};
   }
-  if (op == "Cos" && x.dtype() == DType::Float64)
-    return Tensors{(x + std::numbers::pi / 2).apply("Sin")};
-  if (op == "Tan" && x.dtype() == DType::Float64) return Tensors{x.apply("Sin") / x.apply("Cos")};
+  if ((op == "Mod" || op == "Div") && mayDivideNothingByZero(x, draft.inputs[1])) {
+    Tensor& divisor = draft.inputs[1];
+    divisor = divisor + equal(divisor, 0).to(divisor.dtype());
+  }
+  if (op == "InstanceNormalization" && x.fact().shape && bitWidth(x.dtype()) <= 32 &&
+      x.dtype() != DType::BFloat16) {
+    const Expr area = product(subDims(x.dims(), 2));
+    if (!ge(area, 1).isTrue()) return Tensors{normalizeNothingIfEmpty(draft, area)};
+  }
   if (op.starts_with("Random") && emit.opset() >= kLacksRandom) {
     return Tensors{(op == "RandomNormalLike" ? normalLike(x) : uniformLike(x)).to(x.dtype())};
   }

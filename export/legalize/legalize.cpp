@@ -89,6 +89,8 @@ void needs(int64_t opset, const Draft& draft) {
 
 Tensors legalize(Emitter& emit, Draft draft) {
   if (auto replaced = avoidFaultyKernel(emit, draft)) return *std::move(replaced);
+  if (const Tensor replaced = spellOutInFloat64(draft)) return {replaced};
+  avoidFaultyFusion(draft);
   if (auto replaced = adaptToOpset(emit, draft)) return *std::move(replaced);
   const Schema* schema = findSchema(draft.op, emit.opset());
   if (schema == nullptr) refuse(emit, draft, SIZE_MAX);

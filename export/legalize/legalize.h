@@ -31,8 +31,15 @@ struct Adapters {
 /// Throws `Refusal`.
 [[noreturn]] void needs(int64_t opset, const Draft& draft);
 
-/// kernels.cpp: emits other nodes in the place of one that ONNX Runtime lacks or gets wrong.
-std::optional<Tensors> avoidFaultyKernel(Emitter& emit, const Draft& draft);
+/// kernels.cpp: for a node that ONNX Runtime lacks or gets wrong, changes its operands or emits
+/// other nodes in its place.
+std::optional<Tensors> avoidFaultyKernel(Emitter& emit, Draft& draft);
+
+/// float64.cpp: the same for a function that it lacks in float64. Absent for any other node.
+Tensor spellOutInFloat64(const Draft& draft);
+
+/// faulty_fusions.cpp: changes the operands of a node that ONNX Runtime would fuse wrongly.
+void avoidFaultyFusion(Draft& draft);
 
 /// einsum.cpp: the same by matrix products, for an opset that has no `Einsum`.
 Tensor multiplyOut(std::string_view equation, const Tensors& operands);

@@ -16,7 +16,8 @@ constexpr int64_t kHasGelu = 20;
 Results gelu(Op op) {
   const Tensor x = op.input(0);
   const std::string& form = op.text("approximate");
-  if (op.emit.opset() >= kHasGelu) return op.emit.op("Gelu", {x}, {{"approximate", form}});
+  if (op.emit.opset() >= kHasGelu && x.dtype() != DType::Float64)
+    return op.emit.op("Gelu", {x}, {{"approximate", form}});
   if (form == "none") return x * ((x / std::numbers::sqrt2).apply("Erf") + 1) * 0.5;
   const Tensor inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * (x * (x * x)));
   return 0.5 * (x * (1 + inner.apply("Tanh")));

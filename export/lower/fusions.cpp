@@ -3,41 +3,10 @@
 #include <algorithm>
 
 #include "csrc/shape/kernels/contents.h"
-#include "csrc/shape/scalar.h"
+#include "export/lower/provenance.h"
 
 namespace shapeprop::onnx_side {
 namespace {
-
-/// The node that computes a tensor, if it has the operator that is asked for.
-class Maker {
- public:
-  Maker(const Tensor& made, std::string_view op) : made_(made) {
-    const GraphNode* node = made ? made.emitter().producer(made) : nullptr;
-    if (node != nullptr && node->is(op)) node_ = node;
-  }
-  explicit operator bool() const { return node_ != nullptr; }
-  /// Absent if there is no such node or operand.
-  Tensor operator[](size_t position) const {
-    return node_ != nullptr && position < node_->inputs.size()
-               ? Tensor(made_.emitter(), node_->inputs[position])
-               : Tensor();
-  }
-  const Attribute* attribute(std::string_view name) const { return node_->find(name); }
-  /// Whether it joins two tensors along their last axis.
-  bool joinsTwo() const {
-    return node_ != nullptr && node_->inputs.size() == 2 &&
-           attribute("axis")->integer == made_.rank() - 1;
-  }
-
- private:
-  Tensor made_;
-  const GraphNode* node_ = nullptr;
-};
-
-std::optional<double> numberIn(const Tensor& x) {
-  const Fact number = convert(soleElement(x.fact()), DType::Float64);
-  return number.is(Fact::Kind::Float) ? number.real().constant() : std::nullopt;
-}
 
 bool areEqual(Expr a, Expr b) { return eq(a, b).isTrue(); }
 

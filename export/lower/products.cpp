@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "csrc/shape/defaults.h"
 #include "export/lower/fusions.h"
+#include "export/lower/provenance.h"
 #include "export/lower/table.h"
 
 namespace shapeprop::onnx_side {
@@ -13,22 +13,20 @@ using Op = const Operation&;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// Within the defaults of the domain. A guard beyond them would keep attention from being fused.
-bool mayBeZero(Expr size) {
-  if (ge(size, 1).isTrue()) return false;
-  const AssumedDefaults defaults;
-  return !ge(size, 1).isTrue();
+/// Whether the sums of a product may have no terms although there are some sums.
+bool maySumNothing(const Tensor& product, Expr terms) {
+  return !ge(terms, 1).isTrue() &&
+         (!product.fact().shape ||
+          std::ranges::none_of(product.dims(), [&](Expr dim) { return le(dim, terms).isTrue(); }));
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  // ONNX Runtime fails on an empty matrix times a vector.
-  if (a.fact().shape && b.fact().shape && b.rank() == 1 && a.rank() > 1 &&
-      !gt(product(a.dims()), 0).isTrue()) {
+  // ONNX Runtime gets a matrix times a vector wrong if the matrix is empty or transposed.
+  if (a.fact().shape && b.fact().shape && b.rank() == 1 && a.rank() > 1)
     return binary("MatMul", a, b.unsqueeze({1})).squeeze({-1});
-  }
   const Tensor product = binary("MatMul", a, b);
   // Of a batch of sums of nothing, it sets only the first to zero.
-  if (!b.fact().shape || b.rank() < 3 || !mayBeZero(b.dim(-2))) return product;
+  if (!b.fact().shape || b.rank() < 3 || !maySumNothing(product, b.dim(-2))) return product;
   return where(a.emitter().scalar(b.dim(-2), DType::Int64) > 0, product, 0);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "csrc/shape/kernels/window.h"
+#include "export/lower/provenance.h"
 #include "export/lower/table.h"
 
 namespace shapeprop::onnx_side {
@@ -108,6 +109,16 @@ Tensor aboveLowest(const Tensor& x) {
                                : wide;
 }
 
+/// ONNX Runtime's pools pass over a NaN, and may give a finite number for a window of -inf. A
+/// second pool finds both, where the operand may hold them.
+Tensor exactMaxima(const Tensor& x, const std::function<Tensor(const Tensor&)>& pool) {
+  if (!carriesRawValues(x)) return pool(x);
+  constexpr double kLowest = -std::numeric_limits<double>::infinity();
+  const Tensor kinds = pool(where(x.apply("IsNaN"), 2, (x > kLowest).to(DType::Float32)));
+  return where(kinds > 1, std::numeric_limits<double>::quiet_NaN(),
+               where(kinds < 1, kLowest, pool(x)));
+}
+
 Results maxPool(Op op) {
   const Pooling pool(op);
   const bool needsIndices = op.resultCount() > 1 && op.isUsed(1);
@@ -119,13 +130,16 @@ Results maxPool(Op op) {
   Settings settings = fits ? pool.settings(pool.padding, pool.ends) : pool.settings(none, none);
   if (std::ranges::count(pool.dilations, 1) < pool.count)
     settings.emplace_back("dilations", pool.dilations);
+  const auto maxima = [&](const Tensor& x) {
+    const Tensor padded = fits ? x
+                               : padSpatially(x, {pool.padding.begin(), pool.padding.end()},
+                                              {pool.ends.begin(), pool.ends.end()},
+                                              -std::numeric_limits<double>::infinity());
+    return op.emit.op("MaxPool", {padded}, settings);
+  };
   const auto result = [&](size_t position) {
     return batched(op.input(0), pool.count, [&](const Tensor& x) {
-      const Tensor padded = fits ? x
-                                 : padSpatially(x, {pool.padding.begin(), pool.padding.end()},
-                                                {pool.ends.begin(), pool.ends.end()},
-                                                -std::numeric_limits<double>::infinity());
-      if (position == 0) return op.emit.op("MaxPool", {padded}, settings);
+      if (position == 0) return exactMaxima(x, maxima);
       const Tensor places = op.emit.emit({"MaxPool", {aboveLowest(x)}, settings, 2})[1];
       // ONNX counts through the whole batch, and torch within a plane.
       return binary("Mod", places, op.emit.size(product(subDims(x.dims(), 2))));
@@ -186,12 +200,15 @@ bool hasUnevenWindows(const aten::Call& call) { return !isGlobal(call) && !evenW
 
 Lowering adaptivePool(std::string_view global, std::string_view windowed) {
   return [=](Op op) {
-    const Tensor pooled = batched(op.input(0), spatialAxesOf(op), [&](const Tensor& x) {
+    const auto pool = [&](const Tensor& x) {
       if (isGlobal(op)) return x.apply(global);
       const auto window = evenWindow(op);
       if (!window) throw Undecidable("its windows are not known");
       if (std::ranges::count(*window, 1) == std::ssize(*window)) return x;
       return op.emit.op(windowed, {x}, {{"kernel_shape", *window}, {"strides", *window}});
+    };
+    const Tensor pooled = batched(op.input(0), spatialAxesOf(op), [&](const Tensor& x) {
+      return windowed == "MaxPool" ? exactMaxima(x, pool) : pool(x);
     });
     if (op.resultCount() == 1 || !op.isUsed(1)) return Tensors{pooled};
     const Tensor x = op.input(0);

@@ -13,6 +13,12 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parents[2] / "test/python"
 sys.path[:0] = [str(TESTS / "exporting"), str(TESTS / "onnx_side")]
 differential = importlib.import_module("differential")
+programs = importlib.import_module("programs")
+KINDS = {
+    "writes": programs.generate,
+    "gradients": programs.generate_gradient,
+    "layers": importlib.import_module("layer_programs").generate_layers,
+}
 
 
 def main() -> int:
@@ -21,6 +27,7 @@ def main() -> int:
     parser.add_argument("--start", type=int, default=0, help="the number of the first program")
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--kind", choices=KINDS, default="writes")
     parser.add_argument("--reduce", action="store_true", help="show a small program for each fault")
     parser.add_argument("--verbose", action="store_true", help="also list the refusals")
     options = parser.parse_args()
@@ -28,13 +35,14 @@ def main() -> int:
     numbers = range(options.start, options.start + options.count)
     seeds = [f"{options.seed}/{number}" for number in numbers]
     total = Counter(dict.fromkeys(("matched", "refused", "uncompared", *differential.FAULTS), 0))
-    outcomes = differential.judge_seeds(seeds, options.jobs)
+    generate = KINDS[options.kind]
+    outcomes = differential.judge_seeds(generate, seeds, options.jobs)
     for number, seed, outcome in zip(numbers, seeds, outcomes, strict=True):
         total[outcome.kind] += 1
         is_fault = outcome.kind in differential.FAULTS
         listing = ""
         if is_fault and options.reduce:
-            program, outcome = differential.reduced(differential.generate(seed), outcome)
+            program, outcome = differential.reduced(generate(seed), outcome)
             listing = f"\n# {' '.join(program.specs)}, opset {program.opset}\n{program.source}"
         if is_fault or (options.verbose and outcome.kind != "matched"):
             detail = " ".join(outcome.detail.split())[:400]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import math
 import warnings
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-from programs import generate, make_inputs
+from programs import make_inputs
 from torch.overrides import TorchFunctionMode
 
 import shapeprop
@@ -22,6 +23,13 @@ SIZES = [(3, 5), (4, 2), (1, 1), (1, 4), (7, 1), (2, 2), (6, 7), (0, 3), (2, 0),
 FAULTS = ("wrong", "unloadable", "unrunnable", "crashed")
 #: Beyond this, float32 no longer holds every multiple of a half.
 EXACT_UP_TO = 2**22
+NAMES = {
+    "torch": torch,
+    "F": torch.nn.functional,
+    "math": math,
+    "List": list,
+    "Tensor": torch.Tensor,
+}
 
 
 class Outcome(NamedTuple):
@@ -32,7 +40,7 @@ class Outcome(NamedTuple):
 
 def compiled(source):
     unit = torch.jit.CompilationUnit()
-    unit.define(source, {"torch": torch, "List": list, "Tensor": torch.Tensor}.get)
+    unit.define(source, NAMES.get)
     return unit.f
 
 
@@ -43,14 +51,14 @@ def _flat(results):
     return [np.asarray(results)]
 
 
-def _difference(wanted, got):
+def _difference(wanted, got, tolerance):
     if len(wanted) != len(got):
         return f"{len(got)} tensors for {len(wanted)}"
     for at, (want, have) in enumerate(zip(wanted, got, strict=True)):
         if (want.dtype, want.shape) != (have.dtype, have.shape):
             return f"tensor {at} is {have.dtype}{have.shape}, not {want.dtype}{want.shape}"
-        tolerance = 1e-5 if want.dtype.kind == "f" else 0
-        if not np.allclose(have, want, tolerance, tolerance, equal_nan=True):
+        allowed = tolerance if want.dtype.kind == "f" else 0
+        if not np.allclose(have, want, allowed, allowed, equal_nan=True):
             return f"tensor {at} is {have.tolist()}, not {want.tolist()}"
     return None
 
@@ -81,7 +89,7 @@ class _Largest(TorchFunctionMode):
 
 def _is_exact(program, sizes):
     """Whether no value on the way is so large that the order of a sum could matter."""
-    scope = {"torch": torch, "List": list, "Tensor": torch.Tensor}
+    scope = dict(NAMES)
     exec(program.source, scope)
     inputs = make_inputs(program.specs, sizes)
     # Python also runs dead code, which may fail.
@@ -98,7 +106,7 @@ def compare(program, function, file):
     except Exception as error:
         return Outcome("unloadable", str(error))
     model, compared = onnx.load_from_string(file), 0
-    for a, b in SIZES:
+    for a, b in SIZES if program.takes_empty else filter(all, SIZES):
         sizes = {"A": a, "B": b}
         inputs = make_inputs(program.specs, sizes)
         feed = {name: tensor.numpy().copy() for name, tensor in zip("xyz", inputs, strict=True)}
@@ -113,7 +121,7 @@ def compare(program, function, file):
             if a and b:
                 return Outcome("unrunnable", f"at {sizes}: {error}")
             continue
-        difference = _difference(wanted, _flat(got))
+        difference = _difference(wanted, _flat(got), program.tolerance)
         if difference and not _is_exact(program, sizes):
             continue
         if fault := difference or (a and b and _false_claim(model, got, sizes)):
@@ -140,7 +148,7 @@ def _isolated(job, items, jobs=1):
     return map_isolated(job, items, lambda why: Outcome("crashed", why), jobs=jobs, timeout=60)
 
 
-def judge_seeds(seeds, jobs=1):
+def judge_seeds(generate, seeds, jobs=1):
     """Yields each seed's outcome. A crash, a hang or a stray exception costs only its own seed."""
     return _isolated(lambda seed: judge(generate(seed)), seeds, jobs)
 

@@ -89,6 +89,8 @@ class Program:
     statements: tuple[str, ...]
     results: tuple[str, ...]
     opset: int
+    tolerance: float = 1e-5
+    takes_empty: bool = True
 
     @property
     def source(self):
@@ -281,3 +283,22 @@ def generate(seed):
         results.append(writer.random.choice(lists))
     opset = writer.random.choice([14, 16, 17, 18, 20])
     return Program(writer.specs, tuple(statements), tuple(dict.fromkeys(results)), opset)
+
+
+def generate_gradient(seed):
+    """A program that gives the gradient, by `x`, of the results of `generate(seed)`."""
+    program, chance = generate(seed), random.Random(seed)
+    statements = ["leaf = x.detach().requires_grad_(True)", "x = leaf * 1"]
+    for text in program.statements:
+        if re.fullmatch(r"\w+ = .*", text) and chance.random() < 0.1:
+            text = f"with torch.no_grad():\n  {text}"
+        statements.append(text)
+    statements.append("total = leaf.sum()")
+    for at, result in enumerate(program.results):
+        # Each element has a weight of its own, so that a gradient in the wrong place shows.
+        weights = f"torch.arange(r{at}.numel()).reshape(r{at}.size()) % 5"
+        statements.append(f"r{at} = {result}\nif isinstance(r{at}, Tensor):")
+        statements.append(f"  total = total + (r{at} * ({weights})).sum()")
+    statements += ["gradient = torch.autograd.grad([total], [leaf])[0]"]
+    statements += ["assert gradient is not None"]
+    return Program(program.specs, tuple(statements), ("gradient",), program.opset)

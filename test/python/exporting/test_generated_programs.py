@@ -5,10 +5,10 @@ import os
 import re
 import signal
 
-import differential
 import pytest
 from differential import FAULTS, compare, compiled, judge, judge_seeds
-from programs import Program, generate
+from layer_programs import generate_layers
+from programs import Program, generate, generate_gradient
 
 import shapeprop
 
@@ -21,10 +21,13 @@ def program(text, y="i64[A,B]", opset=18):
     return Program(("f32[A,B]", y, "f32[A,4]"), tuple(statements), (results,), opset)
 
 
-def test_generated_programs_export_to_what_they_compute():
-    outcomes = dict(zip(SEEDS, judge_seeds(SEEDS), strict=True))
+@pytest.mark.parametrize(
+    ("draw", "share"), [(generate, 0.9), (generate_gradient, 0.7), (generate_layers, 0.9)]
+)
+def test_generated_programs_export_to_what_they_compute(draw, share):
+    outcomes = dict(zip(SEEDS, judge_seeds(draw, SEEDS), strict=True))
     assert not {seed: outcome for seed, outcome in outcomes.items() if outcome.kind in FAULTS}
-    assert sum(outcome.kind == "matched" for outcome in outcomes.values()) > 0.9 * len(SEEDS)
+    assert sum(outcome.kind == "matched" for outcome in outcomes.values()) > share * len(SEEDS)
 
 
 @pytest.mark.parametrize(
@@ -62,14 +65,14 @@ def test_the_file_of_another_program_is_a_fault(other, kind):
     assert compare(own, compiled(own.source), file.getvalue()[:-9]).kind == "unloadable"
 
 
-def test_a_crash_costs_one_program(monkeypatch):
+def test_a_crash_costs_one_program():
     def dying(seed):
         if seed == "fatal":
             os.kill(os.getpid(), signal.SIGKILL)
         return program("x + 1")
 
-    monkeypatch.setattr(differential, "generate", dying)
-    assert [outcome.kind for outcome in judge_seeds(["fatal", "sound"])] == ["crashed", "matched"]
+    outcomes = judge_seeds(dying, ["fatal", "sound"])
+    assert [outcome.kind for outcome in outcomes] == ["crashed", "matched"]
 
 
 @pytest.mark.parametrize(
