@@ -160,7 +160,7 @@ const Lowerings kLists{
         {"prim::ListUnpack", unpack},
         {"__getitem__.t", getItem},
         {"len.t", [](Op op) { return lengthOf(op.input(0)); }},
-        {"list.t copy.t prim::unchecked_cast", [](Op op) { return op.operand(0); }},
+        {"list.t copy.t Size prim::unchecked_cast", [](Op op) { return op.operand(0); }},
         {"sum.int sum.float sum.bool",
          [](Op op) { return op.promoted(0).reduce("ReduceSum", {}, false); }},
         {"slice.t", slice,

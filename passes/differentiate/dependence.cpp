@@ -23,6 +23,12 @@ bool mayViewOperand(const jit::Node* node) {
          schema->returns()[0].alias_info() != nullptr && passesGradient(node, 0);
 }
 
+/// The node of the graph's own block that is, or holds, `node`.
+const jit::Node* statementOf(const jit::Node* node) {
+  const jit::Node* owner = node->owningBlock()->owningNode();
+  return owner == nullptr ? node : statementOf(owner);
+}
+
 bool isMadeInside(const jit::Value* value, const jit::Node* outer) {
   const jit::Node* node = value->node()->owningBlock()->owningNode();
   while (node != nullptr && node != outer) node = node->owningBlock()->owningNode();
@@ -62,7 +68,7 @@ Dependence::Dependence(jit::Graph& graph, const Findings& findings, Values sourc
       sources_(std::move(sources)),
       barrier_(barrier),
       dependent_(sources_.begin(), sources_.end()) {
-  const auto progress = [&] { return std::pair(dependent_.size(), entersContainers_); };
+  const auto progress = [&] { return std::pair(dependent_.size(), firstWrite_); };
   for (decltype(progress()) before; std::exchange(before, progress()) != progress();) {
     for (jit::Node* node : graph.nodes()) visit(node);
   }
@@ -70,7 +76,7 @@ Dependence::Dependence(jit::Graph& graph, const Findings& findings, Values sourc
 
 bool Dependence::isReadBy(jit::Node* node) const {
   for (size_t i = 0; i < node->inputs().size(); ++i) {
-    if (has(node->input(i)) && passesGradient(node, i)) return true;
+    if (reaches(node, i)) return true;
   }
   return std::ranges::any_of(node->blocks(), [&](jit::Block* block) {
     return isReadBy(block->return_node()) ||
@@ -79,8 +85,11 @@ bool Dependence::isReadBy(jit::Node* node) const {
   });
 }
 
-bool Dependence::isOpen(const jit::Value* value) const {
-  return entersContainers_ && mayHoldTensors(*value->type()) && mayChange(value);
+bool Dependence::reaches(const jit::Node* node, size_t position) const {
+  const jit::Value* operand = node->input(position);
+  return passesGradient(node, position) &&
+         (has(operand) || (firstWrite_ != nullptr && mayHoldTensors(*operand->type()) &&
+                           mayChange(operand) && !statementOf(node)->isBefore(firstWrite_)));
 }
 
 void Dependence::copy(const jit::Value* from, const jit::Value* to) {
@@ -92,13 +101,14 @@ void Dependence::visit(jit::Node* node) {
   for (jit::Block* side : node->blocks()) {
     for (jit::Node* inner : side->nodes()) visit(inner);
     for (const jit::Value* output : node->outputs()) {
-      if (has(side->outputs().at(output->offset()))) mark(output);
+      if (reaches(side->return_node(), output->offset())) mark(output);
     }
   }
   if (!node->blocks().empty() || !isReadBy(node)) return;
   for (const jit::Value* output : node->outputs()) mark(output);
   if (changesContainer(node)) {
-    entersContainers_ = true;
+    if (firstWrite_ == nullptr || statementOf(node)->isBefore(firstWrite_))
+      firstWrite_ = statementOf(node);
   } else if (writesOperand(node)) {
     for (const jit::Value* target = node->input(0); target != nullptr;
          target = mayViewOperand(target->node()) ? target->node()->input(0) : nullptr) {
@@ -113,7 +123,7 @@ void Dependence::visitLoop(jit::Node* loop) {
   const bool outlivesTrips = !std::ranges::all_of(
       sources_, [&](const jit::Value* source) { return isMadeInside(source, loop); });
   const auto isDependent = [&](size_t i) {
-    return has(loop->input(i + 2)) || has(body->outputs()[i + 1]);
+    return reaches(loop, i + 2) || reaches(body->return_node(), i + 1);
   };
   for (size_t i = 0; outlivesTrips && i < loop->outputs().size(); ++i) {
     if (!isDependent(i)) continue;

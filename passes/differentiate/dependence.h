@@ -25,11 +25,11 @@ class Dependence {
   Dependence(jit::Graph& graph, const Findings& findings, Values sources,
              const jit::Value* barrier = nullptr);
 
-  bool has(const jit::Value* value) const { return dependent_.contains(value) || isOpen(value); }
-  /// Whether an operand has it, of the node or of one inside it.
+  bool has(const jit::Value* value) const { return dependent_.contains(value); }
+  /// Whether the operand has it, or is a container that may have been given it by then.
+  bool reaches(const jit::Node* node, size_t position) const;
+  /// The same of any operand, of the node or of one inside it.
   bool isReadBy(jit::Node* node) const;
-  /// Whether a container may have been given dependent members since it was made.
-  bool isOpen(const jit::Value* value) const;
   /// Whether a parameter of a loop has it from before the trip.
   bool isCarried(const jit::Value* value) const { return carried_.contains(value); }
 
@@ -46,7 +46,8 @@ class Dependence {
   const jit::Value* barrier_;
   std::unordered_set<const jit::Value*> dependent_;
   std::unordered_set<const jit::Value*> carried_;
-  bool entersContainers_ = false;
+  /// The first statement of the graph that may put a dependent value into a container.
+  const jit::Node* firstWrite_ = nullptr;
 };
 
 }  // namespace shapeprop

@@ -47,7 +47,7 @@ Gradient ReversePass::of(const jit::Value* value) const {
 }
 
 void ReversePass::accumulate(jit::Value* value, Gradient gradient) {
-  if (gradient.value == nullptr || !context_.dependence.has(value)) return;
+  if (gradient.value == nullptr) return;
   if (!isTensorValue(value)) {
     const Values members = fixedMembersOf(value);
     for (int64_t i = 0; i < std::ssize(members); ++i) {
@@ -56,6 +56,7 @@ void ReversePass::accumulate(jit::Value* value, Gradient gradient) {
     }
     return;
   }
+  if (!context_.dependence.has(value)) return;
   gradient.value = insertScript(graph_, "gradient_like", {gradient.value, value})[0];
   if (!gradients_.contains(value)) reached_.push_back(value);
   gradients_[value] = of(value) + gradient;
@@ -97,7 +98,7 @@ void ReversePass::propagate(jit::Node* node) {
   if (node->kind() == prim::ListUnpack) {
     // The node that made the list sees to it.
     const jit::Node* maker = node->input()->node();
-    if (context_.dependence.isOpen(node->input()) || !maker->kind().is_aten() ||
+    if (mayChange(node->input()) || !maker->kind().is_aten() ||
         (block_ != nullptr && maker->owningBlock() != block_)) {
       refuseOpenList(node);
     }
@@ -131,7 +132,7 @@ void ReversePass::propagateOperator(jit::Node* node, const Gradients& seeds) {
       std::ranges::count(seeds, nullptr, &Gradient::value) == std::ssize(seeds) - 1;
   const Values results = found.schema != nullptr && needsOnlyFirst ? script.insert() : Values();
   for (size_t i = 0; i < node->inputs().size(); ++i) {
-    if (!context_.dependence.has(node->input(i)) || !passesGradient(node, i)) continue;
+    if (!context_.dependence.reaches(node, i)) continue;
     if (i >= results.size()) {
       rewrite.refuse(
           "a gradient is taken through it, and it has no derivative; write it with other "

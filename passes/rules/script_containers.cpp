@@ -246,7 +246,8 @@ const Rules kRules(
         {"slice.t", sliceList},
         {"sort", [](const Call& call) { return update(call, shuffled(call[0].asList())); }},
         {"sorted", [](const Call& call) { return shuffled(call[0].asList()); }},
-        {"list copy", byContainer([](const Call& call) { return call[0].asList(); }, makeDict)},
+        {"list copy Size",
+         byContainer([](const Call& call) { return call[0].asList(); }, makeDict)},
         {"clear",
          [](const Call& call) {
            return update(call, call[0].is(Kind::Dict) ? Fact::dict({}) : Fact::list({}));

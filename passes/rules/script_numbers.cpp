@@ -205,6 +205,7 @@ const Rules kRules(
         {"is_scripting", [](const Call&) { return Cond(true); }},
         // These neither fail on sizes nor keep their arguments.
         {"log log2 log10 log1p exp expm1 sin cos tan tanh erf isnan isinf isfinite degrees radians "
+         "asin acos atan sinh cosh asinh acosh atanh "
          "fabs lower upper strip startswith endswith join replace warn prim::Print is_grad_enabled "
          "set_grad_enabled "
          "percentFormat",

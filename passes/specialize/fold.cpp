@@ -220,7 +220,7 @@ class Folder {
       return expr.isConstant() ||
              (expr.dependsOnlyOnInputs() && expr.node()->size <= kMaxRebuiltSize);
     };
-    if (fact.is(Kind::Int)) return small(fact.integer());
+    if (fact.is(Kind::Int)) return small(fact.integer()) || value->node()->kind() == prim::GetAttr;
     if (fact.is(Kind::Bool)) return fact.truth().simplified().allExprs(small);
     // A container has an identity, and what it holds may change.
     return !fact.is(Kind::List) && !fact.is(Kind::Dict) && !fact.is(Kind::Tuple);

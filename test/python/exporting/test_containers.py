@@ -118,3 +118,30 @@ def test_a_range_for_the_profiler_is_left_out():
 
     proto = exported(torch.jit.script(timed), "f32[B,4]")
     assert [node.op_type for node in proto.graph.node] == ["Relu", "Sin"]
+
+
+@torch.jit.script
+class Selection:
+    def __init__(self, places: torch.Tensor):
+        self.places = places
+        self.count = places.size(0)
+
+
+def test_an_object_that_holds_a_size_of_the_data():
+    @torch.jit.script
+    def ranks(x):
+        selection = Selection(x.nonzero()[:, 0])
+        return selection.places + torch.arange(selection.count)
+
+    assert_matches(exported(ranks, "f32[N]", exact=False), ranks, torch.tensor([0.0, 1, 2, 0]))
+
+
+def test_a_size_that_is_made_from_a_list():
+    model = script("x.reshape(x.size()[:-1] + torch.Size([1, x.size(-1)]))")
+    assert_matches(exported(model, "f32[B,T]"), model, torch.randn(2, 3))
+
+
+@pytest.mark.parametrize("name", ["asin", "acos", "atan", "sinh", "cosh", "asinh", "atanh", "erf"])
+def test_a_function_of_a_number_that_is_known_at_run_time(name):
+    model = script(f"x * math.{name}(1 / (x.size(0) + 1)) + math.acosh(x.size(0))")
+    assert_matches(exported(model, "f32[N]"), model, torch.randn(3))

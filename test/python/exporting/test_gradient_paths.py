@@ -34,6 +34,9 @@ def outcome(*parts):
         "with torch.no_grad():\n  a = x.sin()\n  b = x.chunk(2, 1); e = (a * x * b[0].sum()).sum()",
         "with torch.no_grad():\n  a = x.float(); e = (a * x).sum()",
         "e = (x.data * x).sum()",
+        # The list is only given a dependent member after the read.
+        "l = [y]; if x.size(0) > 2:\n  l.append(-y); e = (x * l[-1]).sum(); l.append(x * 2); "
+        "e = e * len(l)",
         "t = (x * 2).detach(); t.add_(x); e = t.sin().sum()",
     ],
 )

@@ -77,8 +77,24 @@ def test_a_size_of_zero_gives_what_the_model_does(code):
 @pytest.mark.parametrize("opset", [13, 18, 22])
 @pytest.mark.parametrize(
     "name",
-    "torch.atan torch.asin torch.acos torch.sinh torch.cosh torch.asinh torch.acosh torch.atanh "
-    "torch.erf F.softplus F.mish F.gelu F.elu F.selu F.hardsigmoid F.hardswish".split(),
+    [
+        "torch.atan",
+        "torch.asin",
+        "torch.acos",
+        "torch.sinh",
+        "torch.cosh",
+        "torch.asinh",
+        "torch.acosh",
+        "torch.atanh",
+        "torch.erf",
+        "F.softplus",
+        "F.mish",
+        "F.gelu",
+        "F.elu",
+        "F.selu",
+        "F.hardsigmoid",
+        "F.hardswish",
+    ],
 )
 def test_functions_that_it_lacks_in_float64(name, opset):
     magnitudes = torch.cat(
