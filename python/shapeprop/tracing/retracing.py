@@ -94,6 +94,7 @@ def _operators(trace: Trace) -> list[str]:
 
 def _without_extra_outputs(graph: torch.Graph, count: int) -> torch.Graph:
     graph = graph.copy()
+    torch._C._jit_pass_lower_all_tuples(graph)
     for position in reversed(range(count, len(list(graph.outputs())))):
         graph.eraseOutput(position)
     return graph

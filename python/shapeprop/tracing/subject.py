@@ -14,6 +14,7 @@ import torch
 
 from shapeprop import _native
 from shapeprop.snapshots import Snapshot
+from shapeprop.tracing.tracer import traced_with_writes
 
 Tensors = Sequence[torch.Tensor]
 
@@ -154,7 +155,7 @@ class Subject:
             if self._as_module:
                 traced = torch.jit.trace(module, arguments, check_trace=False)
             else:
-                traced = torch.jit._get_trace_graph(module, arguments, strict=False)[0]
+                traced = traced_with_writes(module, arguments)
             results, reads_sizes = module.observed
             return Trace(traced, list(weights), _copies(results), reads_sizes)
 

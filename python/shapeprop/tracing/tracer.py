@@ -18,6 +18,7 @@ _OF_NUMBERS = re.compile(
     r"|torch\.(as_)?tensor results"
 )
 
+_IN_PLACE = re.compile("^aten::.*[^_]_$")
 _SIZED_BY_DATA = re.compile("nonzero|argwhere|unique|masked_select|nms|bincount|repeat_interleave")
 
 
@@ -63,9 +64,17 @@ def has_packed_weights(model: torch.nn.Module) -> bool:
     return any(hasattr(module, "_packed_params") for module in model.modules())
 
 
+def _nodes_of(block: Any) -> Iterator[Any]:
+    """While the tracer runs, each call of a module is a block."""
+    for node in block.nodes():
+        yield node
+        for inner in node.blocks():
+            yield from _nodes_of(inner)
+
+
 def _has_number_from_data(graph: Any, input_count: int) -> bool:
     from_data = set(list(graph.inputs())[:input_count])
-    for node in graph.nodes():
+    for node in _nodes_of(graph):
         if node.kind() in ("aten::size", "aten::numel") or from_data.isdisjoint(node.inputs()):
             continue
         if _SIZED_BY_DATA.search(node.kind()) or (node.kind() == "aten::index" and _has_mask(node)):
@@ -82,6 +91,35 @@ def _has_mask(index: Any) -> bool:
     return any(isinstance(kind, torch.TensorType) and kind.dtype() == torch.bool for kind in kinds)
 
 
+def _returns_operand(node: Any) -> bool:
+    """Whether it does although its schema does not say so."""
+    if re.fullmatch("aten::(feature_)?(alpha_)?dropout", node.kind()):
+        return not node.inputsAt(2).toIValue()
+    if not re.fullmatch("aten::(type_as|atleast_.d)", node.kind()):
+        return False
+    kinds = node.inputsAt(0).type(), node.output().type()
+    return isinstance(kinds[0], torch.TensorType) and bool(kinds[0] == kinds[1])
+
+
+def traced_with_writes(model: torch.nn.Module, args: Sequence[Any]) -> torch.Graph:
+    """TorchScript takes a write for dead if only an undeclared alias would show it."""
+    writes: list[Any] = []
+
+    def keep_writes(*_: Any) -> None:
+        tracer: Any = torch._C._get_tracing_state()
+        writes.extend(node for node in _nodes_of(tracer.graph()) if _IN_PLACE.search(node.kind()))
+        for node in writes:
+            tracer.graph().registerOutput(node.outputsAt(0))
+
+    with model.register_forward_hook(keep_writes):
+        graph: torch.Graph = torch.jit._get_trace_graph(model, tuple(args), strict=False)[0]
+    for _ in writes:
+        graph.eraseOutput(0)
+    for node in filter(_returns_operand, graph.nodes() if writes else ()):
+        node.output().replaceAllUsesWith(node.inputsAt(0))
+    return graph
+
+
 def trace_graph(model: torch.nn.Module, args: Sequence[Any]) -> torch.Graph:
     """Its last inputs are the module's weights.
 
@@ -96,7 +134,7 @@ def trace_graph(model: torch.nn.Module, args: Sequence[Any]) -> torch.Graph:
 
     with warnings.catch_warnings(record=True) as said, model.register_forward_hook(look):
         warnings.simplefilter("always", torch.jit.TracerWarning)
-        graph: torch.Graph = torch.jit._get_trace_graph(model, tuple(args), strict=False)[0]
+        graph = traced_with_writes(model, args)
     shown: dict[Any, Any] = {}
     for each in said:
         is_tracers = each.category is torch.jit.TracerWarning

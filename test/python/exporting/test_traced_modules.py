@@ -250,3 +250,40 @@ def test_a_hook_is_exported_or_refused():
         assert_matches(export(model, torch.ones(2), axes={0: "N"})[0], hooked, torch.randn(5))
     with pytest.raises(shapeprop.ModelError, match="forward hooks"):
         export(torch.jit.script(hooked), torch.ones(2))
+
+
+def test_a_freed_trace_has_only_the_outputs_of_the_module():
+    def model(x):
+        assert x.size(0) > 0
+        return x.sum(1) / int(x.size(1))
+
+    proto, said = export(model, torch.randn(3, 5), axes={0: "B", 1: "T"})
+    assert not said
+    assert_matches(proto, model, torch.randn(2, 9))
+
+
+@pytest.mark.parametrize(
+    "alias", [lambda y: y.type_as(y), lambda y: F.dropout(y, 0.5, False), torch.atleast_1d]
+)
+def test_a_write_through_an_operator_that_returns_its_operand(alias):
+    def model(x):
+        y = x * 2
+        alias(y[0]).fill_(3)
+        return y
+
+    assert_matches(export(model, torch.randn(3, 5), axes={1: "T"})[0], model, torch.randn(3, 2))
+
+
+@pytest.mark.parametrize(
+    ("model", "warns"),
+    [
+        (lambda x: x if x.sum() > 0 else -x, True),
+        (lambda x: x / len(x[x > 0]), True),
+        (lambda x: x if x.size(0) > 0 else -x, False),
+    ],
+)
+def test_the_tracer_warns_of_a_number_that_python_reads_from_the_data(model, warns):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        shapeprop.export(nn.Sequential(Call(model)), (torch.ones(3, 5),), io.BytesIO())
+    assert any(entry.category is torch.jit.TracerWarning for entry in caught) == warns
