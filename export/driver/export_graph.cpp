@@ -12,6 +12,7 @@
 #include "passes/functionalize/lists.h"
 #include "passes/interpreter.h"
 #include "passes/liveness.h"
+#include "passes/specialize/constant_conditions.h"
 #include "passes/specialize/fold.h"
 #include "passes/specialize/members.h"
 #include "passes/specialize/nodes.h"
@@ -247,7 +248,9 @@ void ExportGraph::rewrite(Pipeline& pipeline, const ExportOptions& options, Stag
        {"decompose",
         [&] {
           pipeline.settle([&] {
-            return decompose(pipeline.analysis(), operators) || decomposeListWrites(*program.graph);
+            return decompose(pipeline.analysis(), operators) ||
+                   decomposeListWrites(*program.graph) ||
+                   decideByWeights(pipeline.analysis(), operators, pipeline.request().replaceable);
           });
           // Fake quantization rounds in the same steps.
           const c10::Symbol quantize = c10::Symbol::fromQualString("shapeprop::quantize");

@@ -34,7 +34,8 @@ bool isRangeThroughZero(const Tensor& indices) {
 bool movesBatchInward(const Tensor& x) {
   const Maker cast(x, "Cast");
   const Maker transpose(cast ? cast[0] : x, "Transpose");
-  return transpose && x.rank() > 2 && transpose.attribute("perm")->integers[0] != 0;
+  return transpose && isFloating(x.dtype()) && x.rank() > 2 &&
+         transpose.attribute("perm")->integers[0] != 0;
 }
 
 /// Whether it keeps its dims, and takes some last ones. Their number, or else 0.
@@ -82,10 +83,10 @@ void avoidFaultyFusion(Draft& draft) {
   if ((draft.op == "MaxPool" || draft.op == "AveragePool") && Maker(sourceOf(x), "Pad"))
     x = behindBarrier(x);
   if (draft.op == "Sqrt" && x.fact().shape && resemblesNorm(x)) x = behindBarrier(x);
-  // These would become operators that it lacks in float64, or that crash in it.
+  // These would become operators that it has, or that do not crash, only in float32.
   if (draft.op == "Sigmoid" && x.dtype() == DType::Float64) x = behindBarrier(x);
   for (Tensor& operand : draft.inputs) {
-    if (draft.op == "MatMul" && operand.dtype() == DType::Float64 && movesBatchInward(operand))
+    if (draft.op == "MatMul" && operand.dtype() != DType::Float32 && movesBatchInward(operand))
       operand = behindBarrier(operand);
   }
   if (draft.op == "Gather" && isRangeThroughZero(draft.inputs[1])) {

@@ -12,6 +12,7 @@ class Pipeline {
       : program_(std::move(program)), request_(std::move(request)) {}
 
   const Program& program() const { return program_; }
+  const Request& request() const { return request_; }
   /// The analysis of the graph as it stands.
   const Analysis& analysis();
   /// The same, for a caller that goes on without the pipeline.

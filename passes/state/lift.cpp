@@ -36,7 +36,7 @@ void addArgument(Program& program, Request& request, const std::string& name,
   program.schema = program.schema->cloneWithArguments(std::move(arguments));
 }
 
-/// The inputs of an ONNX file are separate, so no write may reach two pieces of state.
+/// The inputs of an ONNX file are separate, so no write may reach two attributes.
 void refuseSharing(const Analysis& analysis, const Slots& slots) {
   const Heap& heap = analysis.map->heap();
   std::set<ObjectId> written;
@@ -44,10 +44,16 @@ void refuseSharing(const Analysis& analysis, const Slots& slots) {
     for (const ObjectId id : *writes) written.insert(heap.aliasClass(id));
   }
   struct Holder {
-    const Slot* slot;
+    std::string path;
     bool isWritten;
   };
   std::map<ObjectId, Holder> holders;
+  // A piece that is assigned another attribute would pass the next call's write on to that.
+  for (ObjectId id = 0; id < heap.nextId(); ++id) {
+    const ModelState::Entry* entry = analysis.state.find(id);
+    if (entry != nullptr && entry->value.isTensor() && !entry->path.empty())
+      holders.try_emplace(heap.aliasClass(id), entry->path, false);
+  }
   const auto visit = [&](auto& self, const Slot& slot, const Fact& given,
                          const Fact& left) -> void {
     const Facts members = membersOf(given);
@@ -57,9 +63,10 @@ void refuseSharing(const Analysis& analysis, const Slots& slots) {
     }
     if (given.id() == 0) return;
     const bool isWritten = written.contains(heap.aliasClass(given.id()));
-    const auto [other, isNew] = holders.try_emplace(heap.aliasClass(left.id()), &slot, isWritten);
+    const auto [other, isNew] =
+        holders.try_emplace(heap.aliasClass(left.id()), slot.path, isWritten);
     if (!isNew && (isWritten || other->second.isWritten)) {
-      refuse(slot, "it may share memory with '" + other->second.slot->path +
+      refuse(slot, "it may share memory with '" + other->second.path +
                        "', and is written in place; assign a .clone()");
     }
   };

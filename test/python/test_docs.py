@@ -32,7 +32,7 @@ def test_the_python_page():
 
 def test_the_picture_in_the_readme():
     def heads(x):
-        y = torch.nn.functional.max_pool1d(x, 2).transpose(1, 2)
+        y = torch.nn.functional.avg_pool1d(x, 2).transpose(1, 2)
         return y.view(y.size(0), y.size(1), 4, 16)
 
     file = io.BytesIO()

@@ -29,7 +29,7 @@ LAYERS = [
     ({"passes/scripts"}, ANALYSIS | TORCH),
     ({"passes/specialize"}, REWRITING | TORCH),
     *(({folder}, REWRITING | TORCH) for folder in [*REWRITES, "passes/generalize"]),
-    ({"passes/differentiate"}, REWRITING | {"passes/decompose"} | TORCH),
+    ({"passes/differentiate"}, REWRITING | {"passes/functionalize", "passes/decompose"} | TORCH),
     ({"export/ir", "export/files"}, SIZES),
     ({"export/rules", "export/annotate", "export/simplify"}, SIZES | ONNX_SIDE),
     ({"export/proto"}, SIZES | {"export/ir"} | PROTOBUF),

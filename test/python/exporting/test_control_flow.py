@@ -3,6 +3,7 @@
 import io
 
 import onnx
+import onnxruntime
 import pytest
 import torch
 from exported import assert_matches, exported, output_shapes, reloaded, script
@@ -111,3 +112,29 @@ def test_a_returned_dict_that_a_loop_may_extend_is_refused():
     model = script(f"def f(x):\n  found = {{'a': x}}\n  {loop}\n  return found, x")
     with pytest.raises(shapeprop.ModelError, match="a dict whose entries depend on"):
         exported(model, "f32[B]")
+
+
+class Gated(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate = torch.nn.Parameter(torch.linspace(-1, 2, 300))
+
+    def forward(self, x):
+        y = self.gate.tanh()
+        if bool(y.sum() > 0):
+            y = y * 2
+        return y, x + y
+
+
+def test_a_branch_on_the_weights_is_decided():
+    proto = exported(torch.jit.script(Gated()), "f32[B,300]")
+    assert "If" not in {node.op_type for node in proto.graph.node}
+
+
+def test_a_branch_on_weights_that_may_be_replaced_stays():
+    file, model = io.BytesIO(), torch.jit.script(Gated())
+    shapeprop.export_specs(model, ["f32[B,300]"], file, keep_initializers_as_inputs=True)
+    session = onnxruntime.InferenceSession(file.getvalue())
+    model.gate.data.neg_()
+    feed = {"x": torch.ones(1, 300).numpy(), "gate": model.gate.detach().numpy()}
+    torch.testing.assert_close(torch.tensor(session.run(None, feed)[0]), model.gate.detach().tanh())

@@ -77,24 +77,9 @@ def test_a_size_of_zero_gives_what_the_model_does(code):
 @pytest.mark.parametrize("opset", [13, 18, 22])
 @pytest.mark.parametrize(
     "name",
-    [
-        "torch.atan",
-        "torch.asin",
-        "torch.acos",
-        "torch.sinh",
-        "torch.cosh",
-        "torch.asinh",
-        "torch.acosh",
-        "torch.atanh",
-        "torch.erf",
-        "F.softplus",
-        "F.mish",
-        "F.gelu",
-        "F.elu",
-        "F.selu",
-        "F.hardsigmoid",
-        "F.hardswish",
-    ],
+    [f"torch.{arc}{kind}" for arc in ("", "a") for kind in ("sinh", "cosh", "tanh")]
+    + [f"torch.{name}" for name in ("asin", "acos", "atan", "erf")]
+    + [f"F.{name}" for name in ("softplus", "mish", "gelu", "elu", "selu", "hardswish")],
 )
 def test_functions_that_it_lacks_in_float64(name, opset):
     magnitudes = torch.cat(

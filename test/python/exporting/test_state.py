@@ -166,9 +166,21 @@ class TwinsFromTheStart(nn.Module):
         return x[..., :2] + self.b
 
 
+class TakesAnother(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.total, self.start = torch.zeros(4), torch.ones(4)
+
+    def forward(self, x):
+        result = self.total.add_(1) + x
+        self.total = self.start
+        return result
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
+        (TakesAnother, "it may share memory with 'start'"),
         (History, "cannot lift the attribute 'seen': a call that finds"),
         (Twins, "it may share memory with 'a'"),
         (TwinsFromTheStart, "writes to its attribute 'a'"),
