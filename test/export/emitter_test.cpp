@@ -175,6 +175,34 @@ TEST(Legalizer, NamesTheOpsetThatWouldDo) {
             "it needs ONNX's Det; use a newer opset, 11 or later");
 }
 
+TEST(Legalizer, SpellsOutAFunctionThatTheRuntimeLacksInFloat64) {
+  for (const DType dtype : {Float32, Float64}) {
+    Emission e(18, dtype);
+    const Tensor y = e.x.apply("Erf");
+    EXPECT_EQ(y.dtype(), dtype);
+    EXPECT_EQ(std::ranges::count(e.finish({y}), "Erf"), dtype == Float32 ? 1 : 0);
+  }
+}
+
+TEST(Legalizer, KeepsOnlyATrueNormFusible) {
+  for (const auto& [exponent, axis] : {std::pair(2, 1), std::pair(4, 1), std::pair(2, 0)}) {
+    Emission e;
+    const Tensor mean = binary("Pow", e.x, exponent).reduce("ReduceMean", {axis}, true);
+    const Names operators = e.finish({e.x / (mean + 0.1).apply("Sqrt")});
+    EXPECT_EQ(std::ranges::count(operators, "Sum"), exponent == 2 && axis == 1 ? 0 : 1);
+  }
+}
+
+TEST(Legalizer, KeepsAGatherOfNegativePositionsFromBecomingASlice) {
+  for (const double start : {0, -1}) {
+    Emission e;
+    const Tensor end = e.emit.scalar(e.t, Int64);
+    const Tensor positions = e.emit.op("Range", {end.like(start), end, end.like(1)});
+    const Names operators = e.finish({e.x.gather(1, positions)});
+    EXPECT_EQ(operators.rbegin()[1] == "Range", start == 0);
+  }
+}
+
 TEST(Legalizer, NeverNarrowsAFloat) {
   Emission e(18, Float64);
   EXPECT_EQ(messageOf<Refusal>([&] { e.x.apply("BitwiseNot"); }),

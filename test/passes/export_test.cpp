@@ -98,6 +98,27 @@ TEST(Rewriting, UnrollsALoopOverAList) {
   model.expectSameResults();
 }
 
+TEST(Rewriting, TakesAGradientThroughWhatAutogradRecords) {
+  for (const char* code : {"y = x.sin()\n  if x.size(0) > 2:\n    y = y * x",
+                           "y = x * 1\n  for i in range(x.size(0)):\n    y = y.sin() + x[i]",
+                           "y = x * before", "y = x * x.data"}) {
+    SCOPED_TRACE(code);
+    Rewritten model(
+        std::format("  before = x * 2\n  x.requires_grad_(True)\n  {}\n"
+                    "  gradient = torch.grad([y.sum()], [x])[0]\n  assert gradient is not None\n"
+                    "  return gradient",
+                    code));
+    EXPECT_EQ(model.count("aten::grad"), 0);
+    model.expectSameResults({1, 3});
+  }
+}
+
+TEST(Rewriting, DecidesABranchOnTheWeights) {
+  Rewritten model("  return x.relu() if bool(self.total.erfinv().sum() > 0) else -x");
+  EXPECT_EQ(model.count("prim::If"), 0);
+  model.expectSameResults();
+}
+
 TEST(Rewriting, TurnsWritesThroughViewsIntoValues) {
   for (const char* write :
        {"y[:, 1].add_(2)", "y.t()[1:].relu_()", "for i in range(x.size(0)):\n    y[i].mul_(i)"}) {
