@@ -13,19 +13,22 @@ namespace {
 namespace op = c10::aten;
 
 /// The nodes after `node` read `value` without its history.
-jit::Value* detachAfter(jit::Node* node, jit::Value* value) {
+jit::Value* detachAfter(jit::Node* node, jit::Value* value, bool onlyIfCopied = false) {
   jit::Graph& graph = *node->owningGraph();
   const jit::use_list uses = value->uses();
   const InsertBefore here(node->next());
-  jit::Value* detached = isTensorValue(value) ? graph.insert(op::detach, {value})
-                                              : insertScript(graph, "detach_all", {value})[0];
+  jit::Value* detached = onlyIfCopied
+                             ? insertScript(graph, "detach_if_copied", {value, node->input(0)})[0]
+                         : isTensorValue(value) ? graph.insert(op::detach, {value})
+                                                : insertScript(graph, "detach_all", {value})[0];
   for (const jit::Use& use : uses) {
     if (use.user->isDominatedBy(node)) use.user->replaceInput(use.offset, detached);
   }
   return detached;
 }
 
-void detachResults(jit::Node* node, const Operator& found, const Findings& findings) {
+void detachResults(jit::Node* node, const Operator& found, const Findings& findings,
+                   const std::unordered_set<jit::Node*>& unrecorded) {
   if (found.operands != aten::Operands::Tensors) return;
   const Facts arguments = argumentsOf(node, findings);
   for (jit::Value* output : node->outputs()) {
@@ -41,7 +44,9 @@ void detachResults(jit::Node* node, const Operator& found, const Findings& findi
                    "it writes in place under no_grad, in a model that takes gradients; assign a "
                    "new tensor instead");
     }
-    detachAfter(node, output);
+    const auto isRecorded = [&](const jit::Use& use) { return !unrecorded.contains(use.user); };
+    detachAfter(node, output,
+                node->kind() == op::contiguous && std::ranges::any_of(output->uses(), isRecorded));
   }
 }
 
@@ -125,12 +130,13 @@ bool detachUnrecorded(const Analysis& analysis, OperatorCache& operators) {
     }
     if (takesData(node) || (!modes.back() && node->kind().is_aten())) unrecorded.push_back(node);
   }
+  const std::unordered_set lookup(unrecorded.begin(), unrecorded.end());
   // From the last, so that each still has the operands that were analysed.
   for (jit::Node* node : std::views::reverse(unrecorded)) {
     if (takesData(node)) {
       detachAfter(node, node->output());
     } else {
-      detachResults(node, operators.find(node), analysis.findings);
+      detachResults(node, operators.find(node), analysis.findings, lookup);
     }
   }
   return !unrecorded.empty();

@@ -30,6 +30,10 @@ def detach_all(tensors: list[Tensor]):
     return [tensor.detach() for tensor in tensors]
 
 
+def detach_if_copied(contiguous: Tensor, operand: Tensor):
+    return contiguous if operand.is_contiguous() else contiguous.detach()
+
+
 def zeros_unless(gradient: Tensor, is_defined: bool):
     return gradient.masked_fill(torch.tensor(not is_defined), 0)
 

@@ -381,6 +381,10 @@ bool returnsOperand(const aten::Call& call, const Fact& result) {
   }
   if (name == "aten::requires_grad_") return true;
   const TensorFact& operand = call.tensor(0);
+  if (name == "aten::flatten" || name.starts_with("aten::atleast_"))
+    return operand.shape && result.tensor().shape && operand.rank() == result.tensor().rank();
+  if (name == "aten::positive" || name == "aten::real" || name == "aten::conj")
+    return operand.dtype != DType::Unknown && !isComplex(operand.dtype);
   if (name == "aten::contiguous") {
     // The fact of the operand is from where it was made.
     const Heap& heap = SymbolMap::instance().heap();

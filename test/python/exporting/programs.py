@@ -301,4 +301,6 @@ def generate_gradient(seed):
         statements.append(f"  total = total + (r{at} * ({weights})).sum()")
     statements += ["gradient = torch.autograd.grad([total], [leaf])[0]"]
     statements += ["assert gradient is not None"]
+    # Otherwise torch leaves open which of two equal elements gets which gradient.
+    statements = [text.replace(".sort(", ".sort(stable=True, dim=") for text in statements]
     return Program(program.specs, tuple(statements), ("gradient",), program.opset)

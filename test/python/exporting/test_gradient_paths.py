@@ -33,6 +33,8 @@ def outcome(*parts):
         "r = x.abs().sqrt(); t = r if bool(r.min() > 0) else x * 2; e = t.sum()",
         "with torch.no_grad():\n  a = x.sin()\n  b = x.chunk(2, 1); e = (a * x * b[0].sum()).sum()",
         "with torch.no_grad():\n  a = x.float(); e = (a * x).sum()",
+        "with torch.no_grad():\n  a = x.flatten(1)\n  b = x.t().contiguous(); "
+        "e = (a * x * b.t()).sum()",
         "e = (x.data * x).sum()",
         # The list is only given a dependent member after the read.
         "l = [y]; if x.size(0) > 2:\n  l.append(-y); e = (x * l[-1]).sum(); l.append(x * 2); "
