@@ -89,6 +89,7 @@ def test_a_crash_costs_one_program():
         "t = x + 1; t.t_(); t.contiguous().add_(1); t",
         # Always a view, or never.
         "t = x.cumsum(0); t.contiguous().zero_(); t",
+        "t = x[0] + 1; t.flatten().unsqueeze_(0); t",
         "t = x + 1; t[:, ::2].reshape(x.size(0), 1, -1).zero_(); t",
         "t = x + 1; t.to(torch.float32, copy=True).zero_(); t.type_as(y).add_(1); t",
         "t = x + 1; t.type_as(z).mul_(3); t",
@@ -148,7 +149,6 @@ def test_a_program_exports_to_what_it_computes(text):
         ("t = x + 1; u = torch.einsum('aa->a', [t]).zero_(); t, u", "under another name"),
         ("t = x + 1; u = t if x.size(0) > 2 else -x; u.t_(); t, u", "under another name"),
         ("x if x.nonzero().is_contiguous() else -x", "layout of its operand"),
-        ("t = x[0] + 1; t.flatten().unsqueeze_(0); t", "under another name"),
         ("t = x; for i in range(x.size(0)):\n  t = y; t", "another dtype"),
         ("t = x.sum(); t[t > 0]", "mask of no dims"),
         ("x if x.size(0) > 2 else y", "another dtype"),
