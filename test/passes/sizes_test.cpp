@@ -115,7 +115,7 @@ TEST(MissingRules, ForgetWhatTheOperatorWrites) {
             "(u0, [A, B])");
 }
 
-constexpr const char* kPremultipliedLstm = R"(
+constexpr const char* kSteppedLstm = R"(
 def cell(gates_in, h, c, w_hh):
     i, f, g, o = (gates_in + h.mm(w_hh.t())).chunk(4, 1)
     c = f.sigmoid() * c + i.sigmoid() * g.tanh()
@@ -133,10 +133,8 @@ def f(x, h, c, w_ih, w_hh):
 const Texts kLstmInputs{"f32[T,B,3]", "f32[B,2]", "f32[B,2]", "f32[8,3]", "f32[8,2]"};
 
 TEST(PropagateShapes, TypesTheValuesBehindAView) {
-  EXPECT_EQ(proved(kPremultipliedLstm, kLstmInputs), "(f32[T,B,2], f32[B,2])");
-  const auto types = [](const char* op) {
-    return propagatedTypes(kPremultipliedLstm, kLstmInputs, op);
-  };
+  EXPECT_EQ(proved(kSteppedLstm, kLstmInputs), "(f32[T,B,2], f32[B,2])");
+  const auto types = [](const char* op) { return propagatedTypes(kSteppedLstm, kLstmInputs, op); };
   EXPECT_EQ(types("aten::view"), (Texts{"Float a 3", "Float b c 8"}));
   EXPECT_EQ(types("aten::mm"), (Texts{"Float a 8", "Float b 8"}));
   EXPECT_EQ(types("aten::tanh"), (Texts{"Float a 2", "Float a 2"}));

@@ -147,7 +147,7 @@ def test_a_data_dependent_size_is_one_name():
     assert (count not in ("", "N"), one) == (True, 1)
 
 
-class PremultipliedLstm(nn.Module):
+class SteppedLstm(nn.Module):
     def __init__(self):
         super().__init__()
         self.into, self.cell = nn.Linear(3, 8), nn.Linear(2, 8)
@@ -163,7 +163,7 @@ class PremultipliedLstm(nn.Module):
 
 
 def test_a_recurrent_loop_has_exact_shapes_inside():
-    assert "Loop" in claims.operators(exported(reloaded(PremultipliedLstm()), "f32[T,B,3]"))
+    assert "Loop" in claims.operators(exported(reloaded(SteppedLstm()), "f32[T,B,3]"))
 
 
 def test_the_custom_ops_specialize_and_annotate():
